@@ -1,0 +1,227 @@
+"""Polynomial and Fourier bases: products over the inputs of one-input functions."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurr.bases.base import Basis
+from jaxsurr.bases.indices import Indices, indices
+from jaxsurr.box import Box
+from jaxsurr.numerics import dot
+from jaxsurr.records import static
+
+# A row (a, b, c) for each k, such that Pₖ₊₁ = (a·u + b)·Pₖ − c·Pₖ₋₁ and P₀ = 1.
+Recurrence = tuple[tuple[float, float, float], ...]
+
+
+def _recur(recurrence: Recurrence, times_u: Callable[[Array], Array], first: Array) -> Array:
+    """P₀, P₁, … along a new last axis, in whatever form `first` has and `times_u` multiplies by u."""
+
+    def step(carry: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], Array]:
+        before, current = carry
+        return (current, row[0] * times_u(current) + row[1] * current - row[2] * before), current
+
+    rows = np.array([*recurrence, (0, 0, 0)], first.dtype)
+    return jnp.moveaxis(lax.scan(step, (jnp.zeros_like(first), first), rows)[1], 0, -1)
+
+
+class Product(Basis):
+    """Terms ∏ⱼ P_{iⱼ}(uⱼ) over a set of multi-indices i, where u maps the domain onto [−1, 1]."""
+
+    domain: Box | None
+    indices: Indices = static()
+    family: str = static()
+
+    def table(self, u: Array) -> Array:
+        """Every one-input function at every entry of u (n, d), along a new last axis."""
+        raise NotImplementedError
+
+    def label(self, index: int, name: str) -> str:
+        """The label of one factor."""
+        return f"P{index}({name})"
+
+    def frame(self, like: Array) -> tuple[Array, Array]:
+        """The centre and half-width (d,) of the domain: u = (x − centre)/half."""
+        if self.domain is None:
+            raise ValueError("the basis has no domain yet: give domain=, or take it from a fitted model")
+        if len(self.domain.lower) not in (1, len(like)):
+            raise ValueError(f"domain has {len(self.domain.lower)} rows, but the data have {len(like)} inputs")
+        centre = (self.domain.lower + self.domain.upper) / 2
+        return jnp.broadcast_to(centre, like.shape), jnp.broadcast_to(self.domain.width / 2, like.shape)
+
+    def __call__(self, x: Array) -> Array:
+        x = jnp.asarray(x) * 1.0
+        x = x[:, None] if x.ndim == 1 else x
+        listed = self.indices.listed(x.shape[1])
+        if not listed.any():
+            return jnp.ones((len(x), len(listed)), x.dtype)
+        centre, half = self.frame(x[0])
+        table = self.table(((x - centre[None]) / half[None]).astype(x.dtype))
+        # A term has few factors other than P₀ = 1, however many inputs there are. One gather for
+        # each keeps the compiled program the same size for ten terms or ten thousand.
+        inputs = np.argsort(listed == 0, axis=1, kind="stable")[:, : np.count_nonzero(listed, axis=1).max()]
+        columns = inputs * table.shape[-1] + np.take_along_axis(listed, inputs, 1)
+        flat = table.reshape(len(x), -1)
+        terms = flat[:, columns[:, 0]]
+        for column in columns.T[1:]:
+            terms *= flat[:, column]
+        return terms
+
+    def size(self, inputs: int) -> int:
+        return self.indices.size(inputs)
+
+    def over(self, box: Box) -> Self:
+        return self.replace(domain=box) if self.domain is None else self
+
+    @property
+    def name(self) -> str:
+        if isinstance(self.indices.terms, str):
+            return f"{self.family}, {self.indices.terms} degree {self.indices.degree}"
+        return f"{self.family}, given terms"
+
+    def labels(self, inputs: tuple[str, ...]) -> list[str]:
+        return [
+            "·".join(self.label(k, name) for k, name in zip(row, inputs, strict=True) if k) or "1"
+            for row in self.indices.listed(len(inputs))
+        ]
+
+
+class Polynomial(Product):
+    recurrence: Recurrence = static()
+
+    def table(self, u: Array) -> Array:
+        return _recur(self.recurrence, lambda value: u * value, jnp.ones_like(u))
+
+    def conditioned(self, box: Box) -> tuple[Basis, Array | None]:
+        if not self.indices.highest or not self.indices.is_closed:
+            return self, None
+        twin = _polynomial("Legendre", self.indices, None, _legendre).over(box)
+        # Run the twin's recurrence on coefficient vectors in this family, where multiplying by this
+        # family's u is a tridiagonal matrix, and the twin's variable is slope·u + shift.
+        (centre, half), (twin_centre, twin_half) = self.frame(box.lower), twin.frame(box.lower)
+        slope, shift = (half / twin_half)[:, None], ((centre - twin_centre) / twin_half)[:, None]
+        a, b, c = np.array([*self.recurrence, (1, 0, 0)]).T
+        times_u = np.diag(1 / a[:-1], 1) + np.diag(-b / a) + np.diag((c / a)[1:], -1)
+        times_u = jnp.asarray(times_u, slope.dtype)
+        first = jnp.zeros((len(slope), len(a)), slope.dtype).at[:, 0].set(1)
+        each = _recur(twin.recurrence, lambda value: slope * dot(value, times_u) + shift * value, first)
+
+        def multiply(total: Array, one_input: tuple[Array, Array]) -> tuple[Array, None]:
+            matrix, degrees = one_input
+            return total * matrix[degrees][:, degrees], None
+
+        listed = self.indices.listed(len(slope))
+        return twin, lax.scan(multiply, jnp.ones((len(listed),) * 2, slope.dtype), (each, listed.T))[0]
+
+
+class Monomial(Polynomial):
+    def frame(self, like: Array) -> tuple[Array, Array]:
+        return jnp.zeros_like(like), jnp.ones_like(like)
+
+    def over(self, box: Box) -> Self:
+        return self
+
+    def label(self, index: int, name: str) -> str:
+        return name if index == 1 else f"{name}^{index}"
+
+
+class Fourier(Product):
+    def table(self, u: Array) -> Array:
+        index = np.arange(self.indices.highest + 1)[None, None]
+        angle = u[..., None] * (np.pi * ((index + 1) // 2)).astype(u.dtype)
+        return jnp.where((index % 2 == 1) | (index == 0), jnp.cos(angle), jnp.sin(angle))
+
+    def label(self, index: int, name: str) -> str:
+        return f"{'cos' if index % 2 else 'sin'}{(index + 1) // 2}({name})"
+
+
+def _domain(domain: Any) -> Box | None:
+    return None if domain is None else Box.of("domain", domain)
+
+
+def _polynomial(
+    family: str, chosen: Indices, domain: Any, row: Callable[[int], tuple[float, float, float]]
+) -> Polynomial:
+    return Polynomial(_domain(domain), chosen, family, tuple(map(row, range(chosen.highest))))
+
+
+def _gegenbauer(k: int, alpha: float) -> tuple[float, float, float]:
+    return 2 * (k + alpha) / (k + 1), 0.0, (k + 2 * alpha - 1) / (k + 1)
+
+
+def _legendre(k: int) -> tuple[float, float, float]:
+    return _gegenbauer(k, 0.5)
+
+
+def monomial(degree: int | None = None, *, terms: Any = "total") -> Monomial:
+    """Powers of the inputs in their own units, in the order 1, x₁, x₂, x₁², x₁x₂, x₂², …
+
+    Args:
+        degree: the highest degree.
+        terms: "total" limits the sum of the exponents to `degree`, and "tensor" limits each of them.
+            Or leave `degree` out and list the multi-indices (p, d), in the order that you want.
+    """
+    chosen = indices(degree, terms)
+    return Monomial(None, chosen, "monomial", ((1.0, 0.0, 0.0),) * chosen.highest)
+
+
+def legendre(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Polynomial:
+    """Legendre polynomials Pₖ(u).
+
+    Args:
+        degree, terms: as for `monomial`.
+        domain: the interval that maps to u in [−1, 1]: (lower, upper), or one such row per input.
+            With None, a fit takes the box of its data.
+    """
+    return _polynomial("Legendre", indices(degree, terms), domain, _legendre)
+
+
+def chebyshev(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Polynomial:
+    """Chebyshev polynomials of the first kind, Tₖ(u) = cos(k·arccos u). Arguments as for `legendre`."""
+    return _polynomial("Chebyshev", indices(degree, terms), domain, lambda k: (2.0 if k else 1.0, 0.0, 1.0))
+
+
+def hermite(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Polynomial:
+    """Hermite polynomials Heₖ(u), orthogonal under the standard normal density.
+
+    Arguments as for `legendre`. For a normal input, give the domain (mean − sd, mean + sd).
+    """
+    return _polynomial("Hermite", indices(degree, terms), domain, lambda k: (1.0, 0.0, float(k)))
+
+
+def gegenbauer(
+    degree: int | None = None, alpha: float = 1.0, *, terms: Any = "total", domain: Any = None
+) -> Polynomial:
+    """Gegenbauer polynomials Cₖ(u), orthogonal under (1 − u²)^(α − ½). Arguments as for `legendre`."""
+    if not alpha > -0.5 or alpha == 0:
+        raise ValueError(f"alpha must be above -0.5 and not 0 (that limit is chebyshev); got {alpha}")
+    return _polynomial(f"Gegenbauer({alpha:g})", indices(degree, terms), domain, lambda k: _gegenbauer(k, alpha))
+
+
+def jacobi(
+    degree: int | None = None, alpha: float = 0.0, beta: float = 0.0, *, terms: Any = "total", domain: Any = None
+) -> Polynomial:
+    """Jacobi polynomials Pₖ(u), orthogonal under (1 − u)^α (1 + u)^β. Arguments as for `legendre`."""
+    if not (alpha > -1 and beta > -1):
+        raise ValueError(f"alpha and beta must be above -1; got {alpha} and {beta}")
+
+    def row(k: int) -> tuple[float, float, float]:
+        s = 2 * k + alpha + beta
+        if k == 0:
+            return (s + 2) / 2, (alpha - beta) / 2, 0.0
+        scale = 2 * (k + 1) * (k + alpha + beta + 1) * s
+        a, b, c = (s + 1) * (s + 2) * s, (s + 1) * (alpha**2 - beta**2), 2 * (k + alpha) * (k + beta) * (s + 2)
+        return a / scale, b / scale, c / scale
+
+    return _polynomial(f"Jacobi({alpha:g}, {beta:g})", indices(degree, terms), domain, row)
+
+
+def fourier(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Fourier:
+    """The functions 1, cos πu, sin πu, cos 2πu, … up to the frequency `degree`: the domain is one period.
+
+    Arguments as for `legendre`. In a list of multi-indices, 2k − 1 is cos kπu and 2k is sin kπu.
+    """
+    return Fourier(_domain(domain), indices(degree, terms, 2), "Fourier")

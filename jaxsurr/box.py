@@ -1,0 +1,51 @@
+"""The box that the data span: the scale against which lengths and domains are measured."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsurr.numerics import eps, is_concrete
+from jaxsurr.records import Record
+
+
+class Box(Record):
+    """Lower and upper limits of each input, both of shape (d,)."""
+
+    lower: Array
+    upper: Array
+
+    @staticmethod
+    def around(x: Array) -> "Box":
+        """The smallest box that holds the rows of x (n, d)."""
+        return Box(x.min(0), x.max(0))
+
+    @staticmethod
+    def of(name: str, limits: Any) -> "Box":
+        """A user's (lower, upper), or one such row per input, checked."""
+        readable = is_concrete(limits)
+        rows: Any = np.atleast_2d(np.asarray(limits, float)) if readable else jnp.atleast_2d(jnp.asarray(limits))
+        if rows.shape[1:] != (2,):
+            raise ValueError(f"{name} must be (lower, upper), or one such row per input; got shape {rows.shape}")
+        if readable and not (np.isfinite(rows).all() and (rows[:, 0] < rows[:, 1]).all()):
+            raise ValueError(f"each row of {name} must be finite, with lower < upper; got {limits}")
+        return Box(rows[:, 0], rows[:, 1])
+
+    @property
+    def varies(self) -> Array:
+        """Whether each input changes by more than its own rounding."""
+        return self.upper - self.lower > 4 * eps(self.lower) * jnp.abs(self.lower)
+
+    @property
+    def width(self) -> Array:
+        """The extent of each input; for one that never varies, a stand-in that is safe to divide by."""
+        return jnp.where(self.varies, self.upper - self.lower, 1 + jnp.abs(self.lower))
+
+    def to_unit(self, x: Array) -> Array:
+        """Rows of x (n, d) in coordinates in which the box is the unit cube."""
+        return (x - self.lower[None]) / self.width[None]
+
+    def pin(self, x: Array) -> Array:
+        """Rows of x (n, d) with each input that never varied put back to its one value."""
+        return jnp.where(self.varies[None], x, self.lower[None])

@@ -1,0 +1,69 @@
+"""The losses by which a covariance is estimated (slide 23), on a posed problem."""
+
+from typing import Literal, get_args
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurr import gls
+from jaxsurr.numerics import eps
+from jaxsurr.problem import Covariance, Problem
+
+Estimator = Literal["posterior", "reml", "ml", "cv"]
+ESTIMATORS = get_args(Estimator)
+
+
+def _mean_square(total: Array, count: Array) -> Array:
+    """total/count, kept above zero for data that the trend fits exactly."""
+    return total / jnp.maximum(count, 1) + eps(total)
+
+
+def _integrates_beta(estimator: Estimator, problem: Problem) -> bool:
+    return estimator != "ml" or problem.has_prior
+
+
+def _degrees_of_freedom(estimator: Estimator, problem: Problem) -> Array:
+    return problem.rows - problem.trend.rank if _integrates_beta(estimator, problem) else problem.rows
+
+
+def best_sigma2(estimator: Estimator, problem: Problem, system: gls.System) -> Array:
+    """The estimate of σ² given the correlations, in units of the problem's scale squared."""
+    if estimator == "cv":  # leave-one-out errors then have the variance that the model claims
+        error, variance = system.held_out()
+        return _mean_square(jnp.sum(error**2 / variance), problem.rows)
+    return _mean_square(system.fit.sum_of_squares, _degrees_of_freedom(estimator, problem))
+
+
+def cross_validation_error(problem: Problem, covariance: Covariance) -> Array:
+    """The mean squared leave-one-out error of the unitless y."""
+    error, _ = gls.factorise(*problem.arrays(covariance)).held_out()
+    return jnp.sum(error**2) / problem.rows
+
+
+def negative_log_likelihood(estimator: Estimator, problem: Problem, covariance: Covariance) -> Array:
+    """−log p(unitless y), with β at its best value under "ml" and integrated out otherwise."""
+    terms = gls.likelihood_terms(*problem.arrays(covariance))
+    freedom = _degrees_of_freedom(estimator, problem)
+    sigma2 = _mean_square(terms.sum_of_squares, freedom) if covariance.sigma2 is None else covariance.sigma2
+    twice = freedom * jnp.log(2 * jnp.pi * sigma2) + terms.log_det + terms.sum_of_squares / sigma2
+    return (twice + terms.log_det_trend if _integrates_beta(estimator, problem) else twice) / 2
+
+
+def loss(estimator: Estimator, problem: Problem, covariance: Covariance) -> Array:
+    """What a fit minimises, before any prior. Cross-validation is put on a likelihood's scale."""
+    if estimator == "cv":
+        return problem.rows / 2 * jnp.log(_mean_square(cross_validation_error(problem, covariance), jnp.ones_like(problem.rows)))
+    return negative_log_likelihood(estimator, problem, covariance)
+
+
+def change_of_units(estimator: Estimator, problem: Problem) -> Array:
+    """What turns `negative_log_likelihood` into that of the user's own y and basis."""
+    log_scale = jnp.log(problem.scale)
+    freedom = _degrees_of_freedom(estimator, problem)
+    if problem.has_prior:  # a proper density of all n responses
+        return freedom * log_scale + problem.trend.rank * jnp.log(2 * jnp.pi) / 2
+    if estimator == "ml":
+        return freedom * log_scale
+    change, dropped = problem.trend.to_basis, problem.trend.dropped
+    root = gls.least_squares(change, jnp.zeros_like(dropped), dropped).root
+    return freedom * log_scale - jnp.sum(jnp.log(jnp.abs(jnp.diag(root))))

@@ -1,0 +1,191 @@
+"""Generalised least squares: the one place where a covariance is factorised, and the BLUP and MSE stand.
+
+The model is y = Fβ + z, with Cov(z) = σ²R for n observations and p terms. Nothing here knows about
+kernels or inputs, and every variance is in units of σ². A `ridge` (p,) adds Σ (ridgeⱼ·βⱼ)² to the sum
+of squares: that is a Gaussian prior on β, and it also holds a term whose column is zero at zero.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurr.numerics import dot, eps
+from jaxsurr.records import Record
+
+
+def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
+    """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k)."""
+    if not b.size:
+        return b
+    solution = lax.linalg.triangular_solve(
+        lower, b.reshape(len(b), -1), left_side=True, lower=True, transpose_a=transposed
+    )
+    return solution.reshape(b.shape)
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of a symmetric matrix; NaN if it is not positive definite."""
+    return lax.linalg.cholesky(matrix, symmetrize_input=False)
+
+
+def inverse(lower: Array) -> Array:
+    """(LLᵀ)⁻¹."""
+    return solve_lower(lower, solve_lower(lower, jnp.eye(len(lower), dtype=lower.dtype)), transposed=True)
+
+
+def jitter(rows: Array) -> Array:
+    """The addition to a correlation matrix's diagonal that outweighs the rounding of so many rows."""
+    return eps(rows) * (4 * rows + 10 * jnp.sqrt(rows))
+
+
+def masked(matrix: Array, mask: Array, diagonal: Array | float = 0.0) -> Array:
+    """`matrix + diag(diagonal)`, with the rows and columns where `mask` is 0 taken from the identity.
+
+    Such rows, with zeros in F and y, change no estimate, determinant or prediction.
+    """
+    return matrix * (mask[:, None] * mask[None, :]) + jnp.where(
+        jnp.eye(len(mask), dtype=bool), jnp.where(mask > 0, diagonal, 1.0)[:, None], 0.0
+    )
+
+
+class LeastSquares(Record):
+    """The minimiser of |b − Aβ|² + |ridge·β|², with A = QU and UᵀU = AᵀA + diag(ridge²)."""
+
+    q: Array  # (n, p)
+    root: Array  # (p, p): Uᵀ, lower triangular
+    beta: Array  # (p,)
+    residual: Array  # (n,): b − Aβ
+    sum_of_squares: Array  # the minimum, with the penalty
+
+    def whiten(self, terms: Array) -> Array:
+        """U⁻ᵀfᵀ (p, m) for rows f of `terms` (m, p): a column's square is the variance of fᵀβ."""
+        return solve_lower(self.root, terms.T)
+
+
+def least_squares(a: Array, b: Array, ridge: Array) -> LeastSquares:
+    """Solve by QR, for A (n, p), b (n,) and ridge (p,)."""
+    n, p = a.shape
+    if p > 1:
+        q, upper = jnp.linalg.qr(jnp.concatenate([a, jnp.diag(ridge)]))
+        q = q[:n]
+    else:  # the QR of one column is its norm, which compiles far sooner
+        norm = jnp.sqrt(jnp.sum(a * a, 0) + ridge**2)[None]
+        q, upper = a / norm, norm[:p]
+    beta = solve_lower(upper.T, dot(b, q), transposed=True)
+    residual = b - dot(a, beta)
+    return LeastSquares(q, upper.T, beta, residual, jnp.sum(residual**2) + jnp.sum((ridge * beta) ** 2))
+
+
+class System(Record):
+    """A factorised model: R = LLᵀ, least squares on L⁻¹F and L⁻¹y, and α = R⁻¹(y − Fβ)."""
+
+    lower: Array
+    fit: LeastSquares
+    alpha: Array
+
+    def mean(self, r: Array, terms: Array) -> Array:
+        """The BLUP fᵀβ + rᵀα (m,), from correlations r (m, n) with the observations and terms f (m, p)."""
+        return dot(terms, self.fit.beta) + dot(r, self.alpha)
+
+    def _error_factors(self, r: Array, terms: Array) -> tuple[Array, Array]:
+        """What the observations explain, L⁻¹r (n, m), and what estimating β adds, U⁻ᵀu (p, m)."""
+        explained = solve_lower(self.lower, r.T)
+        return explained, self.fit.whiten(terms) - dot(self.fit.q.T, explained)
+
+    def mse(self, r: Array, terms: Array, prior: Array | float = 1.0) -> Array:
+        """prior − rᵀR⁻¹r + uᵀ(FᵀR⁻¹F)⁻¹u (m,), where u = f − FᵀR⁻¹r."""
+        explained, added = self._error_factors(r, terms)
+        return prior - jnp.sum(explained**2, 0) + jnp.sum(added**2, 0)
+
+    def covariance(self, r: Array, terms: Array, prior: Array) -> Array:
+        """The matrix (m, m) whose diagonal is `mse`, from the correlations `prior` among the new points."""
+        explained, added = self._error_factors(r, terms)
+        return prior - dot(explained.T, explained) + dot(added.T, added)
+
+    @property
+    def trend_directions(self) -> Array:
+        """B (n, p), with BBᵀ = R⁻¹F(FᵀR⁻¹F)⁻¹FᵀR⁻¹."""
+        return solve_lower(self.lower, self.fit.q, transposed=True)
+
+    def held_out(self, folds: Array | None = None) -> tuple[Array, Array]:
+        """Errors (n,) and their variances when each row, or each fold, is predicted from the others.
+
+        β is estimated again each time (Dubrule, 1983): with P = R⁻¹ − BBᵀ, a fold's errors are
+        P_II⁻¹α_I, and their covariance is P_II⁻¹. Both are NaN if the other rows cannot determine β.
+        """
+        directions = self.trend_directions
+        if folds is None:
+            whole = jnp.sum(solve_lower(self.lower, jnp.eye(len(self.alpha), dtype=self.alpha.dtype)) ** 2, 0)
+            variance = 1 / (whole - jnp.sum(directions**2, 1))
+            error = self.alpha * variance
+        else:
+            precision = inverse(self.lower)
+            blocks = (precision - dot(directions, directions.T)) * (folds[:, None] == folds[None, :])
+            covariance = inverse(cholesky(blocks))
+            whole, variance, error = jnp.diag(precision), jnp.diag(covariance), dot(covariance, self.alpha)
+        determined = (variance > 0) & (variance * whole < 0.01 / eps(whole))
+        return jnp.where(determined, error, jnp.nan), jnp.where(determined, variance, jnp.nan)
+
+
+def solve(lower: Array, terms: Array, y: Array, ridge: Array) -> System:
+    """The system for a factor L (n, n), F (n, p), y (n,) and ridge (p,), in O(n²p)."""
+    whitened = solve_lower(lower, jnp.concatenate([terms, y[:, None]], 1))
+    fit = least_squares(whitened[:, :-1], whitened[:, -1], ridge)
+    return System(lower, fit, solve_lower(lower, fit.residual, transposed=True))
+
+
+def factorise(correlation: Array, terms: Array, y: Array, ridge: Array) -> System:
+    """The system for R (n, n), F (n, p), y (n,) and ridge (p,)."""
+    return solve(cholesky(correlation), terms, y, ridge)
+
+
+def extend(lower: Array, r: Array, block: Array, at: Array) -> Array:
+    """The factor after k observations take the rows from `at` on, in O(n²k).
+
+    Those rows and all later ones must be masked so far. r (k, n) holds the correlations with the
+    earlier rows, and `block` (k, k) those among the new ones.
+    """
+    explained = solve_lower(lower, r.T)
+    corner = cholesky(block - dot(explained.T, explained))
+    return lax.dynamic_update_slice_in_dim(lower, lax.dynamic_update_slice_in_dim(explained.T, corner, at, 1), at, 0)
+
+
+class LikelihoodTerms(NamedTuple):
+    """What the Gaussian likelihoods are made of."""
+
+    sum_of_squares: Array  # (y − Fβ)ᵀR⁻¹(y − Fβ), with the penalty on β
+    log_det: Array  # log|R|
+    log_det_trend: Array  # log|FᵀR⁻¹F|, with the penalty
+
+
+def _likelihood_terms(system: System) -> LikelihoodTerms:
+    log_dets = (2 * jnp.sum(jnp.log(jnp.abs(jnp.diag(root)))) for root in (system.lower, system.fit.root))
+    return LikelihoodTerms(system.fit.sum_of_squares, *log_dets)
+
+
+@jax.custom_jvp
+def likelihood_terms(correlation: Array, terms: Array, y: Array, ridge: Array) -> LikelihoodTerms:
+    """The likelihood's terms, with derivatives in closed form instead of through the factorisation."""
+    return _likelihood_terms(factorise(correlation, terms, y, ridge))
+
+
+@likelihood_terms.defjvp
+def _likelihood_terms_jvp(
+    primals: tuple[Array, ...], tangents: tuple[Array, ...]
+) -> tuple[LikelihoodTerms, LikelihoodTerms]:
+    # Reverse mode transposes these lines into the adjoint ½(R⁻¹ − BBᵀ − ααᵀ/σ²).
+    ridge, (d_correlation, d_terms, d_y, d_ridge) = primals[3], tangents
+    system = factorise(*primals)
+    alpha, beta, directions = system.alpha, system.fit.beta, system.trend_directions
+    root_inverse = system.fit.whiten(jnp.eye(len(beta), dtype=beta.dtype))
+    return _likelihood_terms(system), LikelihoodTerms(
+        dot(alpha, 2 * (d_y - dot(d_terms, beta)))
+        - jnp.sum(alpha[:, None] * alpha[None, :] * d_correlation)
+        + 2 * dot(beta**2 * ridge, d_ridge),
+        jnp.sum(inverse(system.lower) * d_correlation),
+        2 * jnp.sum(dot(directions, root_inverse) * d_terms)
+        - jnp.sum(dot(directions, directions.T) * d_correlation)
+        + 2 * dot(jnp.sum(root_inverse**2, 0) * ridge, d_ridge),
+    )

@@ -1,0 +1,119 @@
+"""What every kernel offers."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsurr.box import Box
+from jaxsurr.kernels import pairs
+from jaxsurr.numerics import is_concrete
+from jaxsurr.parameters import Unknown
+from jaxsurr.records import Record, static
+
+
+def checked(name: str, value: Any, lower: float = 0.0, upper: float = np.inf) -> Any:
+    """A parameter as an array, if it is given; its values must lie in (lower, upper]."""
+    if value is None:
+        return None
+    if not is_concrete(value):
+        return jnp.asarray(value)
+    array = np.asarray(value, float)
+    if array.ndim > 1 or not np.all((array > lower) & (array <= upper) & np.isfinite(array)):
+        raise ValueError(
+            f"{name} must be one finite number or one per input, in ({lower:g}, {upper:g}]; got {value}"
+        )
+    return array
+
+
+def per_input(name: str, value: Any, unknown: Unknown, box: Box, release: bool) -> Any:
+    """`unknown` in place of a parameter that is None or released; otherwise the parameter, checked."""
+    if value is None or release:
+        return unknown
+    if jnp.shape(value) not in ((), (1,), box.lower.shape):
+        raise ValueError(f"{name} has shape {jnp.shape(value)}, but the data have {len(box.lower)} inputs")
+    return value
+
+
+class Kernel(Record):
+    """A correlation function: one at distance zero. A parameter left as None is estimated by a fit."""
+
+    def __call__(self, a: Array, b: Array | None = None) -> Array:
+        """Correlations (m, n) between the rows of a (m, d) and b (n, d), or among those of a."""
+        raise NotImplementedError
+
+    def unknowns(self, box: Box, release: bool = False) -> Self:
+        """This kernel for data in `box`, with an `Unknown` for each parameter that is None.
+
+        With `release`, given parameters become unknowns too.
+        """
+        raise NotImplementedError
+
+    @property
+    def name(self) -> str:
+        """A few words for a summary."""
+        raise NotImplementedError
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Each parameter by name."""
+        raise NotImplementedError
+
+
+def scaled(kernel: Kernel, a: Array, b: Array | None) -> tuple[Array, Array | None]:
+    """Points a and b in units of the kernel's lengths."""
+    if missing := [name for name, value in kernel.parameters.items() if value is None]:
+        raise ValueError(f"the kernel has no {' or '.join(missing)} yet: give it, or fit a model first")
+    a = jnp.asarray(a)
+    other = a if b is None else jnp.asarray(b)
+    if a.ndim != 2 or other.shape[1:] != a.shape[1:]:
+        raise ValueError(f"a kernel takes points (m, d) and (n, d); got {a.shape} and {other.shape}")
+    # Measuring from a data point keeps the digits of inputs that lie far from zero.
+    origin, theta = other[:1], jnp.reshape(kernel.parameters["theta"], (1, -1))
+    return (a - origin) / theta, None if b is None else (other - origin) / theta
+
+
+class Stationary(Kernel):
+    """A function of h = (a − b)/θ. By default, the product over the inputs of `factor`."""
+
+    theta: Any
+    isotropic: bool = static()
+
+    def factor(self, h: Array, *shape: Array) -> Array:
+        """The correlation along one input, elementwise, given the kernel's `shape` parameters."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> tuple[Array, ...]:
+        """The parameters other than θ: each one number, or one per input."""
+        return tuple(value for name, value in self.parameters.items() if name != "theta")
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"theta": self.theta}
+
+    def correlate(self, h: Array, *shape: Array) -> Array:
+        """Correlations (n,) at the scaled differences h (d, n)."""
+        return pairs.product(self.factor(h, *shape))
+
+    def among(self, u: Array) -> Array:
+        """Correlations (n, n) among scaled points (n, d)."""
+        return pairs.among(self.correlate, self.shape, u)
+
+    def between(self, u: Array, v: Array) -> Array:
+        """Correlations (m, n) between scaled points (m, d) and (n, d)."""
+        return pairs.between(self.correlate, self.shape, u, v)
+
+    def __call__(self, a: Array, b: Array | None = None) -> Array:
+        u, v = scaled(self, a, b)
+        return self.among(u) if v is None else self.between(u, v)
+
+    def unknowns(self, box: Box, release: bool = False) -> Self:
+        # Lengths are measured against the box's diagonal, counting only inputs that vary.
+        if self.isotropic:
+            unit = jnp.sqrt(jnp.sum((box.upper - box.lower) ** 2) + ~box.varies.any())
+        else:
+            unit = box.width * jnp.sqrt(jnp.maximum(box.varies.sum(dtype=box.lower.dtype), 1))
+        unknown = Unknown(unit, unit.shape, "log", (-9.0, 9.0), start=0.0, reach=1.5, centre=0.0, spread=2.0)
+        return self.replace(theta=per_input("theta", self.theta, unknown, box, release))

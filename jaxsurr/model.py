@@ -1,0 +1,111 @@
+"""What every regression model offers. `predict`, `loo` and the other uses are written against this."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxsurr import inputs
+from jaxsurr.numerics import is_concrete
+from jaxsurr.records import Record, static
+from jaxsurr.runs import Runs
+from jaxsurr.status import Status
+
+
+class Model(Record):
+    """A fitted regression model.
+
+    The methods take checked arrays x (m, d) and give arrays (m,), or (m, k) for several outputs. Arrays
+    over the runs may hold masked rows beyond `layout.rows`.
+    """
+
+    layout: inputs.Layout = static()
+    status: Status
+
+    @property
+    def runs(self) -> Runs:
+        """The training data, with their padding."""
+        raise NotImplementedError
+
+    @property
+    def width(self) -> int:
+        """About how many numbers a prediction holds in memory for each point."""
+        return len(self.runs.x)
+
+    @property
+    def dof(self) -> Array | None:
+        """The degrees of freedom of Student's t for intervals, or None for the normal distribution."""
+        return None
+
+    def mean_at(self, x: Array) -> Array:
+        """The predicted response."""
+        raise NotImplementedError
+
+    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
+        """The predicted response and its mean squared error; with `noisy`, that of a new observation."""
+        raise NotImplementedError
+
+    def covariance_at(self, x: Array) -> Array:
+        """The covariance (m, m) or (m, m, k) of the noise-free response's errors."""
+        raise NotImplementedError
+
+    def held_out(self, folds: Array | None, noisy: bool) -> tuple[Array, Array]:
+        """`moments_at` each run, from the runs outside its fold; with None, from all the other runs."""
+        raise NotImplementedError
+
+    def extended(self, runs: Runs, at: Array, capacity: int) -> Self:
+        """This model in `capacity` rows, with `runs` in the rows from `at` on and the same covariance."""
+        raise NotImplementedError
+
+    @property
+    def needs_noise(self) -> bool:
+        """Whether new runs must come with their noise variances, as the fitted ones did."""
+        return False
+
+    def summary(self) -> str:
+        """The model in a few lines of text."""
+        raise NotImplementedError
+
+    @property
+    def x(self) -> Array:
+        """The training inputs (n, d)."""
+        return inputs.unpadded(self.runs.x, self.layout.rows)
+
+    @property
+    def y(self) -> Array:
+        """The training responses."""
+        return inputs.unpadded(self.runs.y, self.layout.rows)
+
+    @property
+    def is_batch(self) -> bool:
+        """Whether this record holds many models, as it comes out of `vmap`."""
+        return np.ndim(self.status.code) > 0
+
+    def compiled_form(self) -> Self:
+        """This model without the row count and names, which would each cause a compilation."""
+        if self.is_batch:
+            raise ValueError(
+                f"this is a batch of models, of shape {np.shape(self.status.code)}. Map over it, as in "
+                "jax.vmap(lambda model: js.predict(model, x_new))(models)."
+            )
+        return self.replace(layout=anonymous(self.layout))
+
+    def __repr__(self) -> str:
+        readable = is_concrete(self) and all(isinstance(leaf, Array) for leaf in jax.tree.leaves(self))
+        if not readable or self.is_batch:
+            return f"{type(self).__name__}({self.layout.rows} runs, {self.layout.inputs} inputs; traced or batched)"
+        if np.asarray(self.status.code) > 1:
+            return f"{type(self).__name__}, failed: {self.status.message}"
+        return self.summary()
+
+
+def anonymous(layout: inputs.Layout) -> inputs.Layout:
+    """A layout that all data with the same columns share."""
+    return layout._replace(rows=0, names=None, outputs=layout.outputs and ("",) * len(layout.outputs))
+
+
+def finish(model: Any, layout: inputs.Layout) -> Any:
+    """A model fresh from compiled code, with its layout; or its failure as an error, if that can be read."""
+    model.status.raise_if_failed()
+    return model.replace(layout=layout)

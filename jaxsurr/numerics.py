@@ -1,0 +1,48 @@
+"""Small numerical tools that the rest of the mathematics shares."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+
+def dot(a: Array, b: Array) -> Array:
+    """`a @ b` at full precision, which is not the default for float32 on GPUs and TPUs."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def eps(like: Any) -> float:
+    """The machine epsilon of an array's type."""
+    return float(jnp.finfo(like.dtype).eps)
+
+
+def at_least(value: Array, floor: Array | float) -> Array:
+    """`max(value, floor)` with the derivatives of `value`: for a floor that only undoes rounding."""
+    return lax.stop_gradient(jnp.maximum(value, floor)) + (value - lax.stop_gradient(value))
+
+
+def exprel(x: Array) -> Array:
+    """(eˣ − 1)/x, with right derivatives at and near zero."""
+    small = jnp.abs(x) < 0.01
+    safe = jnp.where(small, 1.0, x)
+    series = 1 + x / 2 * (1 + x / 3 * (1 + x / 4 * (1 + x / 5 * (1 + x / 6 * (1 + x / 7)))))
+    return jnp.where(small, series, jnp.expm1(safe) / safe)
+
+
+def is_concrete(*trees: Any) -> bool:
+    """Whether values can be read now, as opposed to being traced by `jit`, `vmap` or `grad`."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def in_chunks(function: Callable[[Array], Any], x: Array, size: int) -> Any:
+    """`function(x)` for a function of independent rows, with about `size` rows in memory at a time."""
+    rows = len(x)
+    if rows <= size:
+        return function(x)
+    count = -(-rows // size)
+    size = -(-rows // count)
+    padded = jnp.pad(x, ((0, count * size - rows), (0, 0)), mode="edge")
+    results = lax.map(jax.checkpoint(function), padded.reshape(count, size, -1))
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:rows], results)

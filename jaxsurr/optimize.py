@@ -1,0 +1,205 @@
+"""The optimiser driver: bounded minimisation with optax, compiled as one loop, differentiable in the data."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+
+from jaxsurr.numerics import dot, eps
+
+# A function of the vector t and of any pytree of data.
+Objective = Callable[[Array, Any], Array]
+
+_MEMORY = 30  # L-BFGS pairs kept
+_LONGEST_STEP = 2.0  # in any one coordinate
+_MOST_RETREATS = 6  # failed trials along one direction, before rounding is taken to be the cause
+
+
+class Minimum(NamedTuple):
+    """The best finite point found. All fields are floating point, so that the record passes `grad`."""
+
+    t: Array
+    value: Array  # +inf if no point was finite
+    converged: Array  # 0 if the search ran out of evaluations
+    evaluations: Array
+
+
+def _evaluate(function: Callable[[Array], Array], t: Array) -> tuple[Array, Array]:
+    """Value and gradient, with +inf wherever either fails: a finite penalty would pass for a minimum."""
+    value, gradient = jax.value_and_grad(function)(t)
+    finite = jnp.isfinite(value + gradient.sum())
+    return jnp.where(finite, value, jnp.inf), jnp.where(finite, gradient, 0.0)
+
+
+def _movable(t: Array, gradient: Array, bounds: Array) -> Array:
+    """Which coordinates are not pressed against a bound."""
+    return ~((t <= bounds[:, 0]) & (gradient >= 0) | (t >= bounds[:, 1]) & (gradient <= 0))
+
+
+def _choose(condition: Array, a: Any, b: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), a, b)
+
+
+class _Iterate(NamedTuple):
+    t: Array
+    value: Array
+    gradient: Array
+    direction: Array
+    memory: Any
+
+
+def _lbfgs(function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array) -> Minimum:
+    """Projected L-BFGS from the best of `starts` (k, p).
+
+    optax supplies the directions. Screening the starts, stepping and backtracking are turns of one
+    loop with one call of the objective, so the objective is compiled once.
+    """
+    direct = optax.scale_by_lbfgs(_MEMORY)
+    zero = jnp.zeros_like(starts[0])
+    blank = direct.init(zero)
+    blank = blank._replace(weights_memory=blank.weights_memory.astype(zero.dtype))
+
+    def turn(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        best, step, retreats, count, _ = state
+        screening = count < len(starts)
+        stepped = jnp.clip(best.t + step * best.direction, bounds[:, 0], bounds[:, 1])
+        t = jnp.where(screening, starts[jnp.minimum(count, len(starts) - 1)], stepped)
+        value, gradient = _evaluate(function, t)
+
+        movable = _movable(t, gradient, bounds)
+        move = t - best.t
+        slope, end_slope, gain = jnp.sum(best.gradient * move), jnp.sum(gradient * move), best.value - value
+        # Close to a minimum the values differ by rounding alone, while the slopes still tell.
+        levelled = (gain >= -(eps(t) ** 0.6) * (1 + jnp.abs(value))) & (jnp.abs(end_slope) <= -0.5 * slope)
+        improved = jnp.where(screening, gain > 0, (gain > -1e-4 * slope) | levelled)
+        accepted = improved & jnp.isfinite(value) & (screening | (slope < 0))
+
+        # Powell's damping keeps the curvature positive without a Wolfe search, and lengthens the
+        # steps on flat ground. The Hessian that optax implies maps `move` to −step·gradient.
+        weight = jnp.where(end_slope - slope < -0.2 * step * slope, 0.8 * step * slope / (end_slope - slope + step * slope), 1.0)
+        change = weight * (gradient - best.gradient) - (1 - weight) * step * best.gradient
+        change = jnp.where(movable | (move != 0), change, 0.0)
+        pull = jnp.where(movable, gradient, 0.0)
+        memory = best.memory._replace(updates=pull - change, count=jnp.where(screening, 0, best.memory.count))
+        direction, memory = direct.update(pull, memory, t)
+        direction = jnp.where(movable, -direction, 0.0)
+
+        settled = (-jnp.sum(pull * direction) <= 2 * tol) & (gain <= 10 * tol) | jnp.all(pull == 0)
+        stuck = (retreats >= _MOST_RETREATS) | (slope <= 0) & (-slope <= 0.1 * tol)
+        shorter = step * jnp.clip(jnp.nan_to_num(slope / (2 * (slope + gain))), 0.1, 0.5)
+        return (
+            _choose(accepted, _Iterate(t, value, gradient, direction, memory), best),
+            jnp.where(
+                accepted,
+                jnp.minimum(1.0, _LONGEST_STEP / jnp.max(jnp.abs(direction))),
+                jnp.where(screening, step, shorter),
+            ),
+            jnp.where(accepted | screening, 0, retreats + 1),
+            count + 1,
+            ~screening & jnp.where(accepted, settled, stuck),
+        )
+
+    first = _Iterate(starts[0], jnp.array(jnp.inf, zero.dtype), zero, zero, blank)
+    state = first, jnp.ones((), zero.dtype), 0, 0, False
+    best, _, _, count, done = lax.while_loop(lambda state: ~state[4] & (state[3] < budget), turn, state)
+    return Minimum(best.t, best.value, done.astype(zero.dtype), count.astype(zero.dtype))
+
+
+def _descend(
+    optimizer: Any, function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array
+) -> Minimum:
+    """Any optax optimiser from the best of `starts`, projected onto the bounds."""
+    optimizer = optax.with_extra_args_support(optimizer)
+
+    def bounded(t: Array) -> Array:
+        value = function(jnp.where(t < bounds[:, 0], bounds[:, 0], jnp.where(t > bounds[:, 1], bounds[:, 1], t)))
+        return jnp.where(jnp.isfinite(value), value, jnp.inf)
+
+    def turn(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        best, t, memory, _ = state
+        value, gradient = _evaluate(function, t)
+        pull = jnp.where(_movable(t, gradient, bounds), gradient, 0.0)
+        update, memory = optimizer.update(pull, memory, t, value=value, grad=pull, value_fn=bounded)
+        stepped = jnp.clip(t + update, bounds[:, 0], bounds[:, 1])
+        # A zero first step is a warm-up schedule, not a minimum.
+        still = jnp.all(stepped == t) & (best.evaluations > 0)
+        converged = jnp.isfinite(value) & ((jnp.sum(pull**2) <= tol) | still)
+        kept = _choose(value < best.value, (t, value), (best.t, best.value))
+        best = Minimum(*kept, converged.astype(t.dtype), best.evaluations + 1)
+        return best, jnp.where(jnp.isfinite(value), stepped, (t + best.t) / 2), memory, converged
+
+    t = starts[jnp.argmin(lax.map(bounded, starts))]
+    zero = jnp.zeros((), t.dtype)
+    state = Minimum(t, zero + jnp.inf, zero, zero), t, optimizer.init(t), False
+    return lax.while_loop(lambda state: ~state[3] & (state[0].evaluations < budget), turn, state)[0]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def follow(objective: Objective, t: Array, data: Any, bounds: Array) -> Array:
+    """A minimiser t of `objective(t, data)`, given the derivative in `data` that a minimiser has.
+
+    The gradient stays zero along coordinates strictly inside `bounds`, so dt = −H⁻¹·d(gradient) there
+    (the implicit function theorem). The others stay at their bounds.
+    """
+    return t
+
+
+@follow.defjvp
+def _follow_jvp(objective: Objective, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    _, data, bounds = primals
+    t = follow(objective, *primals)
+    gradient = jax.grad(objective)
+    inside = ((t > bounds[:, 0]) & (t < bounds[:, 1])).astype(t.dtype)
+    # A column at a time, so that memory does not grow with the number of parameters.
+    hessian = lax.map(jax.linearize(lambda t: gradient(t, data), t)[1], jnp.diag(inside)) * inside[None]
+    # The pseudo-inverse leaves still the directions in which the objective is flat.
+    response = jnp.linalg.pinv((hessian + hessian.T) / 2, rtol=eps(t) ** 0.75, hermitian=True)
+    push = jax.jvp(partial(gradient, t), (data,), (tangents[1],))[1]
+    return t, -inside * dot(response, inside * push)
+
+
+def search(
+    objective: Objective, data: Any, starts: Array, bounds: Array, tol: Any, budget: Any, optimizer: Any = None
+) -> Minimum:
+    """`minimize`, without derivatives in the data."""
+    data, starts, bounds, tol = lax.stop_gradient((data, starts, bounds, tol))
+    method = _lbfgs if optimizer is None else partial(_descend, optimizer)
+
+    def one(starts: Array) -> Minimum:
+        return method(lambda t: objective(t, data), starts, bounds, tol, budget)
+
+    if len(starts) == 1:
+        return one(starts[0])
+    found = lax.map(one, starts)
+    best = jax.tree.map(lambda leaf: leaf[jnp.argmin(found.value)], found)
+    return best._replace(evaluations=found.evaluations.sum())
+
+
+def minimize(
+    objective: Objective,
+    data: Any,
+    starts: Array,
+    bounds: Array,
+    tol: Any = 1e-6,
+    budget: Any = 200,
+    optimizer: Any = None,
+) -> Minimum:
+    """Minimise `objective(t, data)` over t (p,) within `bounds` (p, 2).
+
+    Args:
+        objective: a JAX function, which may be NaN or infinite in places. Whatever is traced must
+            reach it through `data`.
+        data: any pytree of floating-point arrays. The result's t is differentiable in it.
+        starts: (searches, candidates, p). Each search begins at the best of its candidates.
+        tol: L-BFGS stops when it expects the objective to fall by less than this; another optimiser
+            stops when the squared gradient is less than this.
+        budget: the most evaluations of one search; for another optimiser, the most steps.
+        optimizer: an optax optimiser, or None for L-BFGS.
+    """
+    starts, bounds = jnp.asarray(starts), jnp.asarray(bounds)
+    found = search(objective, data, starts, bounds, tol, budget, optimizer)
+    return found._replace(t=follow(objective, found.t, data, bounds))

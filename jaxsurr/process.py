@@ -1,0 +1,95 @@
+"""A Gaussian process conditioned on runs: the kriging predictor at fixed parameters, in the user's units."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurr import gls
+from jaxsurr.numerics import at_least, dot
+from jaxsurr.problem import Covariance, Problem
+from jaxsurr.records import Record
+from jaxsurr.runs import Runs
+
+
+class Process(Record):
+    """A problem, a covariance whose σ² is set, and their factorised system."""
+
+    problem: Problem
+    covariance: Covariance
+    system: gls.System
+
+    @property
+    def sigma2(self) -> Array:
+        """The process variance, in units of y squared."""
+        return self.covariance.sigma2 * self.problem.scale**2
+
+    @property
+    def coefficients(self) -> Array:
+        """The trend's coefficients, in the user's basis."""
+        return dot(self.problem.trend.to_basis, self.problem.offset + self.problem.scale * self.system.fit.beta)
+
+    @property
+    def row_noise(self) -> Array:
+        """The noise variance of each run (n,)."""
+        return self.problem.runs.noise + self.covariance.nugget * self.sigma2
+
+    @property
+    def typical_noise(self) -> Array:
+        """The noise variance to expect of a new run: the mean over the runs."""
+        return jnp.sum(self.row_noise * self.problem.runs.mask) / self.problem.rows
+
+    def _features(self, x: Array) -> tuple[Array, Array]:
+        runs = self.problem.runs
+        return self.covariance.kernel(x, runs.x) * runs.mask[None], self.problem.trend(x)
+
+    def _mean(self, r: Array, terms: Array) -> Array:
+        return dot(terms, self.problem.offset) + self.problem.scale * self.system.mean(r, terms)
+
+    def _variance(self, mse: Array) -> Array:
+        # The jitter stands for the rounding of the solve, so no error is known to be smaller.
+        return self.sigma2 * at_least(mse, self.problem.jitter)
+
+    def mean(self, x: Array) -> Array:
+        """The BLUP (m,) at x (m, d)."""
+        return self._mean(*self._features(x))
+
+    def moments(self, x: Array) -> tuple[Array, Array]:
+        """The BLUP and its mean squared error, both (m,)."""
+        features = self._features(x)
+        return self._mean(*features), self._variance(self.system.mse(*features))
+
+    def error_covariance(self, x: Array) -> Array:
+        """The covariance (m, m) of the BLUP's errors."""
+        matrix = self.system.covariance(*self._features(x), self.covariance.kernel(x, x))
+        return jnp.fill_diagonal(self.sigma2 * matrix, self._variance(jnp.diag(matrix)), inplace=False)
+
+    def held_out(self, folds: Array | None = None) -> tuple[Array, Array]:
+        """`moments` at each run from the runs outside its fold. Masked rows get their own y."""
+        error, variance = self.system.held_out(folds)
+        mse = (variance - self.problem.diagonal(self.covariance)) * self.problem.runs.mask
+        return self.problem.runs.y - self.problem.scale * error, self._variance(mse)
+
+    def extended(self, runs: Runs, at: Array, count: int) -> Self:
+        """The process on `runs`: the old rows, `count` new ones from row `at` on, then only masked rows."""
+        problem = self.problem.replace(runs=runs)
+        x, mask, diagonal = (
+            lax.dynamic_slice_in_dim(rows, at, count) for rows in (runs.x, runs.mask, problem.diagonal(self.covariance))
+        )
+        old = len(self.system.lower)
+        lower = jnp.eye(len(runs.x), dtype=x.dtype).at[:old, :old].set(self.system.lower)
+        r = jnp.pad(self._features(x)[0], ((0, 0), (0, len(lower) - old))) * mask[:, None]
+        lower = gls.extend(lower, r, gls.masked(self.covariance.kernel(x), mask, diagonal), at)
+        system = gls.solve(lower, problem.terms, problem.y, problem.ridge(self.covariance))
+        return self.replace(problem=problem, system=system)
+
+
+def appended(runs: Runs, new: Runs, at: Array, capacity: int) -> Runs:
+    """`runs` in `capacity` rows, with `new` from row `at` on."""
+
+    def join(old: Array, rows: Array) -> Array:
+        grown = jnp.pad(old, [(0, capacity - len(old))] + [(0, 0)] * (old.ndim - 1))
+        return lax.dynamic_update_slice_in_dim(grown, rows, at, 0)
+
+    return jax.tree.map(join, runs, new)

@@ -1,0 +1,49 @@
+"""The pieces from which models write their summaries."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxsurr.inputs import Layout
+from jaxsurr.trend import Trend
+
+
+def heading(kind: str, layout: Layout, used: Any) -> str:
+    """The first line of a summary."""
+    left_out = layout.rows - int(used)
+    note = f" ({left_out} masked or repeated)" if left_out else ""
+    return f"{kind}: {layout.rows} runs{note}, {layout.inputs} input{'s' * (layout.inputs > 1)}"
+
+
+def numbers(values: Any, most: int = 8) -> str:
+    """The first few entries of an array."""
+    flat = np.ravel(np.asarray(values))
+    return ", ".join([f"{value:.4g}" for value in flat[:most]] + ["…"] * (len(flat) > most)) or "none"
+
+
+def table(rows: list[list[str]]) -> list[str]:
+    """Indented lines with the cells in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+
+
+def fields(values: dict[str, str]) -> list[str]:
+    """A line for each name and value."""
+    return table([list(item) for item in values.items()])
+
+
+def input_table(labels: tuple[str, ...], columns: dict[str, Any], varies: np.ndarray) -> list[str]:
+    """A line for each input with its entry in each column, or the remark that it never varied."""
+    values = [np.ravel(np.asarray(column)) for column in columns.values()]
+    rows = [
+        [label, *(f"{value[j]:.4g}" if varies[j] else "" for value in values), "" if varies[j] else "never varied"]
+        for j, label in enumerate(labels)
+        if columns or not varies[j]
+    ]
+    return ["", *table([["input", *columns, ""], *rows])] if rows else []
+
+
+def dependent_terms(trend: Trend) -> str:
+    """A remark on redundant terms, if there are any."""
+    count = int(np.asarray(trend.dropped).sum())
+    return f" ({count} of {len(trend.dropped)} terms depend on the others)" if count else ""

@@ -1,0 +1,85 @@
+"""A basis made ready for solving: well conditioned on the data, with dependent terms dropped."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurr import gls
+from jaxsurr.bases.base import Basis
+from jaxsurr.box import Box
+from jaxsurr.numerics import dot, eps
+from jaxsurr.records import Record
+
+
+class Trend(Record):
+    """Working terms g(x) that span the same functions as a user's `basis`.
+
+    Coefficients γ of the working terms are the coefficients `to_basis @ γ` of the user's. Where the
+    user's terms are linearly dependent, the working terms marked in `dropped` are zero.
+    """
+
+    basis: Basis
+    twin: Basis
+    to_twin: Array  # (p, p)
+    to_basis: Array  # (p, p)
+    dropped: Array  # (p,)
+
+    def __call__(self, x: Array) -> Array:
+        """The working terms (n, p) at x (n, d)."""
+        return dot(self.twin(x), self.to_twin)
+
+    @property
+    def rank(self) -> Array:
+        """The number of independent terms."""
+        return jnp.sum(1 - self.dropped)
+
+
+def orthonormalising(matrix: Array, rows: Array) -> tuple[Array, Array]:
+    """T (p, p) such that the columns of `matrix @ T` are orthonormal or zero, and which ones are zero.
+
+    `rows` counts the observations behind the matrix, whose rounding sets what counts as dependent.
+    Any T serves a fit equally well, so no derivative needs to pass through this one.
+    """
+    matrix = lax.stop_gradient(matrix)
+    norms = jnp.sqrt(jnp.sum(matrix**2, 0))
+    scale = jnp.where(norms > 0, 1 / norms, 0.0)
+    if len(norms) <= 1:
+        return jnp.diag(scale), (norms == 0).astype(matrix.dtype)
+    padded = jnp.pad(matrix * scale[None], ((0, max(len(norms) - len(matrix), 0)), (0, 0)))
+    _, singular, directions = jnp.linalg.svd(padded, full_matrices=False)
+    kept = singular > eps(matrix) ** 0.75 * jnp.sqrt(jnp.sqrt(rows)) * singular[0]
+    return scale[:, None] * directions.T * jnp.where(kept, 1 / singular, 0.0)[None], (~kept).astype(matrix.dtype)
+
+
+def conditioned(basis: Basis, box: Box) -> Trend:
+    """The trend whose working terms are `basis`'s well-conditioned twin on `box`."""
+    basis = basis.over(box)
+    twin, back = basis.conditioned(lax.stop_gradient(box))
+    identity = jnp.eye(basis.size(len(box.lower)), dtype=box.lower.dtype)
+    return Trend(basis, twin, identity, identity if back is None else back, jnp.zeros_like(identity, shape=len(identity)))
+
+
+def orthonormal(basis: Basis, box: Box, x: Array, mask: Array) -> Trend:
+    """The trend whose working terms are orthonormal over the used rows of x."""
+    trend = conditioned(basis, box)
+    change, dropped = orthonormalising(trend.twin(box.pin(x)) * mask[:, None], mask.sum())
+    return trend.replace(to_twin=change, to_basis=dot(trend.to_basis, change), dropped=dropped)
+
+
+def whitened(basis: Basis, box: Box, prior: tuple[Any, Any]) -> tuple[Trend, Array]:
+    """The trend whose coefficients are independent with variance one under a prior, and their means.
+
+    The prior on the user's coefficients is a mean, one number or (p,), and a covariance: one number,
+    (p,) or (p, p).
+    """
+    basis = basis.over(box)
+    p, dtype = basis.size(len(box.lower)), box.lower.dtype
+    mean, covariance = (jnp.asarray(part, dtype) for part in prior)
+    if mean.shape not in ((), (p,)) or covariance.shape not in ((), (p,), (p, p)):
+        raise ValueError(
+            f"beta_prior has a mean of shape {mean.shape} and a covariance of shape {covariance.shape}, "
+            f"but the basis has {p} terms"
+        )
+    root = gls.cholesky(covariance if covariance.ndim == 2 else jnp.diag(jnp.broadcast_to(covariance, p)))
+    return Trend(basis, basis, root, root, jnp.zeros(p, dtype)), gls.solve_lower(root, jnp.broadcast_to(mean, p))

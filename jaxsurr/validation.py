@@ -1,0 +1,54 @@
+"""Cross-validation in closed form, for any regression model."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxsurr import inputs
+from jaxsurr.model import Model
+from jaxsurr.numerics import is_concrete
+from jaxsurr.prediction import Prediction
+
+
+@partial(jax.jit, static_argnames="noisy")
+def _held_out(model: Model, folds: Array | None, noisy: bool) -> tuple[Array, Array]:
+    mean, var = model.held_out(folds, noisy)
+    used = (model.runs.mask > 0).reshape(-1, *(1,) * (mean.ndim - 1))
+    return jnp.where(used, mean, jnp.nan), jnp.where(used, var, jnp.nan)
+
+
+def _validate(model: Model, folds: Any, noisy: bool) -> Prediction:
+    mean, var = inputs.unpadded(_held_out(model.compiled_form(), folds, bool(noisy)), model.layout.rows)
+    return Prediction(mean, var, None, model.dof)
+
+
+def loo(model: Model, noisy: bool = False) -> Prediction:
+    """Each run predicted from all the others, with no refitting.
+
+    The trend is estimated again each time; the kernel, σ² and the noise keep their fitted values. With
+    `noisy`, the variance includes the run's own noise, as it must to be compared with y. Masked rows
+    give NaN, as does a row without which the trend is undetermined.
+    """
+    return _validate(model, None, noisy)
+
+
+def kfold(model: Model, folds: Any = 5, noisy: bool = False) -> Prediction:
+    """Each run predicted from the runs outside its fold; otherwise as `loo`.
+
+    `folds` is a label for each row, or a number k, which puts row i in fold i mod k.
+    """
+    rows = model.layout.rows
+    if isinstance(folds, int | np.integer):
+        if not 2 <= folds <= rows:
+            raise ValueError(f"folds must be from 2 to the number of runs, {rows}; got {folds}")
+        folds = np.arange(rows) % folds
+    if np.shape(folds) != (rows,):
+        raise ValueError(f"folds must be a number or one label per row, shape ({rows},); got shape {np.shape(folds)}")
+    padding = (0, len(model.runs.x) - rows)
+    if is_concrete(folds):
+        return _validate(model, np.pad(np.unique(np.asarray(folds), return_inverse=True)[1], padding), noisy)
+    return _validate(model, jnp.pad(folds, padding), noisy)
