@@ -56,6 +56,11 @@ def loss(estimator: Estimator, problem: Problem, covariance: Covariance) -> Arra
     return negative_log_likelihood(estimator, problem, covariance)
 
 
+def tolerance(problem: Problem) -> Array:
+    """The default for a search's `tol`: far below statistical error, and growing with n as rounding does."""
+    return 1e-8 * problem.rows**2
+
+
 def change_of_units(estimator: Estimator, problem: Problem) -> Array:
     """What turns `negative_log_likelihood` into that of the user's own y and basis."""
     log_scale = jnp.log(problem.scale)

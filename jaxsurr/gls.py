@@ -27,12 +27,29 @@ def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
 
 def cholesky(matrix: Array) -> Array:
     """The lower factor of a symmetric matrix; NaN if it is not positive definite."""
-    return lax.linalg.cholesky(matrix, symmetrize_input=False)
+    # LAPACK stores by columns and XLA by rows. Here and below, a transpose that changes no value
+    # spares a strided pass over the matrix.
+    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
 
 
 def inverse(lower: Array) -> Array:
-    """(LLᵀ)⁻¹."""
-    return solve_lower(lower, solve_lower(lower, jnp.eye(len(lower), dtype=lower.dtype)), transposed=True)
+    """(LLᵀ)⁻¹.
+
+    Its trailing block depends only on the trailing block of L. Solving for a few block columns, each
+    from its diagonal down, so takes under half the work of solving for the whole identity.
+    """
+    n = len(lower)
+    width = -(-n // min(1 + n // 200, 5))
+    columns = []
+    for start in range(0, n, width):
+        trailing = lower[start:, start:]
+        identity = jnp.eye(n - start, min(width, n - start), dtype=lower.dtype)
+        column = solve_lower(trailing, solve_lower(trailing, identity), transposed=True)
+        columns.append(jnp.pad(column, ((start, 0), (0, 0))))
+    if width == n:
+        return columns[0].T
+    half = jnp.concatenate(columns, 1)
+    return jnp.where(jnp.tri(n, dtype=bool).T, half.T, half)
 
 
 def jitter(rows: Array) -> Array:

@@ -242,7 +242,7 @@ def further_runs(x: Any, y: Any, noise: Any, mask: Any, layout: Layout) -> Runs:
 
 def capacity(rows: int) -> int:
     """The size to which so many rows are padded, so that data of similar sizes share one compilation."""
-    step = 50 if rows <= 500 else 100 if rows <= 2000 else 250
+    step = 40 if rows <= 200 else 50 if rows <= 500 else 100 if rows <= 2000 else 250
     return -(-rows // step) * step
 
 

@@ -188,7 +188,7 @@ def _fit(given: Runs, settings: _Settings) -> Kriging:
             (problem, search),
             search.starts(settings.starts).astype(dtype),
             bounds,
-            settings.tol,
+            estimators.tolerance(problem) if settings.tol is None else settings.tol,
             settings.max_evaluations,
             settings.optimizer,
         )
@@ -214,7 +214,7 @@ def fit(
     objective: Estimator = "posterior",
     noise: Any = 0.0,
     sigma2: Any = None,
-    tol: float = 1e-4,
+    tol: float | None = None,
     *,
     mask: Any = None,
     prior: Callable[[Any], Array] | None = None,
@@ -236,7 +236,8 @@ def fit(
         objective: "posterior" (REML with a weak prior), "reml", "ml" or "cv"; see `js.objectives`.
         noise: the variance of the error in y, as one number or one per row. Zero interpolates.
         sigma2: the process variance.
-        tol: the search stops when it expects the log likelihood to rise by less than this.
+        tol: the search stops when it expects the log likelihood to rise by less than this. The
+            default is 1e-8·n², which keeps step with the likelihood's rounding error.
         mask: (n,), False in rows to leave out, whatever they hold.
         prior: a function from a kernel to its log density, in place of the default prior.
         beta_prior: (mean, covariance) of a Gaussian prior on β, in place of generalised least squares.
