@@ -1,16 +1,21 @@
 """Surrogate models for expensive simulations, as pure JAX functions."""
 
-from jaxsurr import bases, gls, kernels, kriging, objectives, optimize
+from jaxsurr import bases, designs, draws, gls, kernels, kriging, linear, objectives, optimize
+from jaxsurr.ensemble import fit
 from jaxsurr.prediction import Prediction, predict, predict_mean, update
 from jaxsurr.validation import kfold, loo
 
 __all__ = [
     "Prediction",
     "bases",
+    "designs",
+    "draws",
+    "fit",
     "gls",
     "kernels",
     "kfold",
     "kriging",
+    "linear",
     "loo",
     "objectives",
     "optimize",

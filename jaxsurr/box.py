@@ -25,9 +25,13 @@ class Box(Record):
     def of(name: str, limits: Any) -> "Box":
         """A user's (lower, upper), or one such row per input, checked."""
         readable = is_concrete(limits)
-        rows: Any = np.atleast_2d(np.asarray(limits, float)) if readable else jnp.atleast_2d(jnp.asarray(limits))
+        rows: Any = (
+            np.atleast_2d(np.asarray(limits, float)) if readable else jnp.atleast_2d(jnp.asarray(limits))
+        )
         if rows.shape[1:] != (2,):
-            raise ValueError(f"{name} must be (lower, upper), or one such row per input; got shape {rows.shape}")
+            raise ValueError(
+                f"{name} must be (lower, upper), or one such row per input; got shape {rows.shape}"
+            )
         if readable and not (np.isfinite(rows).all() and (rows[:, 0] < rows[:, 1]).all()):
             raise ValueError(f"each row of {name} must be finite, with lower < upper; got {limits}")
         return Box(rows[:, 0], rows[:, 1])
@@ -42,9 +46,19 @@ class Box(Record):
         """The extent of each input; for one that never varies, a stand-in that is safe to divide by."""
         return jnp.where(self.varies, self.upper - self.lower, 1 + jnp.abs(self.lower))
 
+    @property
+    def root_inputs(self) -> Array:
+        """The square root of the number of inputs that vary, or one: the diagonal of their unit cube."""
+        return jnp.sqrt(jnp.maximum(self.varies.sum(dtype=self.lower.dtype), 1))
+
     def to_unit(self, x: Array) -> Array:
         """Rows of x (n, d) in coordinates in which the box is the unit cube."""
         return (x - self.lower[None]) / self.width[None]
+
+    def from_unit(self, unit: Any) -> Array:
+        """The inverse of `to_unit` for points of the unit cube, which rounding never takes outside the box."""
+        lower, upper = self.lower[None], self.upper[None]
+        return jnp.clip((1 - unit) * lower + unit * upper, lower, upper)
 
     def pin(self, x: Array) -> Array:
         """Rows of x (n, d) with each input that never varied put back to its one value."""

@@ -40,19 +40,31 @@ def cross_validation_error(problem: Problem, covariance: Covariance) -> Array:
     return jnp.sum(error**2) / problem.rows
 
 
-def negative_log_likelihood(estimator: Estimator, problem: Problem, covariance: Covariance) -> Array:
-    """−log p(unitless y), with β at its best value under "ml" and integrated out otherwise."""
-    terms = gls.likelihood_terms(*problem.arrays(covariance))
+def likelihood_of(
+    estimator: Estimator, problem: Problem, sigma2: Array | None, terms: gls.LikelihoodTerms
+) -> Array:
+    """`negative_log_likelihood` from its terms."""
     freedom = _degrees_of_freedom(estimator, problem)
-    sigma2 = _mean_square(terms.sum_of_squares, freedom) if covariance.sigma2 is None else covariance.sigma2
+    sigma2 = _mean_square(terms.sum_of_squares, freedom) if sigma2 is None else sigma2
     twice = freedom * jnp.log(2 * jnp.pi * sigma2) + terms.log_det + terms.sum_of_squares / sigma2
     return (twice + terms.log_det_trend if _integrates_beta(estimator, problem) else twice) / 2
+
+
+def negative_log_likelihood(estimator: Estimator, problem: Problem, covariance: Covariance) -> Array:
+    """−log p(unitless y), with β at its best value under "ml" and integrated out otherwise."""
+    return likelihood_of(
+        estimator, problem, covariance.sigma2, gls.likelihood_terms(*problem.arrays(covariance))
+    )
 
 
 def loss(estimator: Estimator, problem: Problem, covariance: Covariance) -> Array:
     """What a fit minimises, before any prior. Cross-validation is put on a likelihood's scale."""
     if estimator == "cv":
-        return problem.rows / 2 * jnp.log(_mean_square(cross_validation_error(problem, covariance), jnp.ones_like(problem.rows)))
+        return (
+            problem.rows
+            / 2
+            * jnp.log(_mean_square(cross_validation_error(problem, covariance), jnp.ones_like(problem.rows)))
+        )
     return negative_log_likelihood(estimator, problem, covariance)
 
 
@@ -71,4 +83,4 @@ def change_of_units(estimator: Estimator, problem: Problem) -> Array:
         return freedom * log_scale
     change, dropped = problem.trend.to_basis, problem.trend.dropped
     root = gls.least_squares(change, jnp.zeros_like(dropped), dropped).root
-    return freedom * log_scale - jnp.sum(jnp.log(jnp.abs(jnp.diag(root))))
+    return freedom * log_scale - gls.log_det(root) / 2

@@ -52,6 +52,11 @@ def inverse(lower: Array) -> Array:
     return jnp.where(jnp.tri(n, dtype=bool).T, half.T, half)
 
 
+def log_det(lower: Array) -> Array:
+    """log|LLᵀ|."""
+    return 2 * jnp.sum(jnp.log(jnp.abs(jnp.diag(lower))))
+
+
 def jitter(rows: Array) -> Array:
     """The addition to a correlation matrix's diagonal that outweighs the rounding of so many rows."""
     return eps(rows) * (4 * rows + 10 * jnp.sqrt(rows))
@@ -80,6 +85,36 @@ class LeastSquares(Record):
         """U⁻ᵀfᵀ (p, m) for rows f of `terms` (m, p): a column's square is the variance of fᵀβ."""
         return solve_lower(self.root, terms.T)
 
+    @property
+    def leverage(self) -> Array:
+        """The diagonal (n,) of the hat matrix QQᵀ."""
+        return jnp.sum(self.q**2, 1)
+
+    def held_out(self) -> tuple[Array, Array]:
+        """Each row's error (n,) when it is left out, and the variance of that prediction.
+
+        Both are NaN if the other rows cannot determine β.
+        """
+        rest = 1 - self.leverage
+        rest = jnp.where(rest > 100 * eps(rest), rest, jnp.nan)
+        return self.residual / rest, self.leverage / rest
+
+    def held_out_folds(self, labels: Array, count: int) -> tuple[Array, Array]:
+        """`held_out` for whole folds, labelled 0 to count − 1: a p × p downdate for each."""
+
+        def leave_out(found: tuple[Array, Array], fold: Array) -> tuple[tuple[Array, Array], None]:
+            q = self.q * (labels == fold).astype(self.q.dtype)[:, None]
+            spread = solve_lower(cholesky(jnp.eye(q.shape[1], dtype=q.dtype) - dot(q.T, q)), q.T)
+            error, variance = self.residual + dot(dot(spread, self.residual), spread), jnp.sum(spread**2, 0)
+            lost = jnp.where(variance.max() < 0.01 / eps(q), 1.0, jnp.nan).astype(q.dtype)
+            inside = labels == fold
+            return (
+                jnp.where(inside, lost * error, found[0]),
+                jnp.where(inside, lost * variance, found[1]),
+            ), None
+
+        return lax.scan(leave_out, (self.residual, self.residual), jnp.arange(count))[0]
+
 
 def least_squares(a: Array, b: Array, ridge: Array) -> LeastSquares:
     """Solve by QR, for A (n, p), b (n,) and ridge (p,)."""
@@ -93,6 +128,14 @@ def least_squares(a: Array, b: Array, ridge: Array) -> LeastSquares:
     beta = solve_lower(upper.T, dot(b, q), transposed=True)
     residual = b - dot(a, beta)
     return LeastSquares(q, upper.T, beta, residual, jnp.sum(residual**2) + jnp.sum((ridge * beta) ** 2))
+
+
+class LikelihoodTerms(NamedTuple):
+    """What the Gaussian likelihoods are made of."""
+
+    sum_of_squares: Array  # (y − Fβ)ᵀR⁻¹(y − Fβ), with the penalty on β
+    log_det: Array  # log|R|
+    log_det_trend: Array  # log|FᵀR⁻¹F|, with the penalty
 
 
 class System(Record):
@@ -120,6 +163,11 @@ class System(Record):
         """The matrix (m, m) whose diagonal is `mse`, from the correlations `prior` among the new points."""
         explained, added = self._error_factors(r, terms)
         return prior - dot(explained.T, explained) + dot(added.T, added)
+
+    @property
+    def likelihood_terms(self) -> LikelihoodTerms:
+        """The terms of this system's likelihoods."""
+        return LikelihoodTerms(self.fit.sum_of_squares, log_det(self.lower), log_det(self.fit.root))
 
     @property
     def trend_directions(self) -> Array:
@@ -166,26 +214,15 @@ def extend(lower: Array, r: Array, block: Array, at: Array) -> Array:
     """
     explained = solve_lower(lower, r.T)
     corner = cholesky(block - dot(explained.T, explained))
-    return lax.dynamic_update_slice_in_dim(lower, lax.dynamic_update_slice_in_dim(explained.T, corner, at, 1), at, 0)
-
-
-class LikelihoodTerms(NamedTuple):
-    """What the Gaussian likelihoods are made of."""
-
-    sum_of_squares: Array  # (y − Fβ)ᵀR⁻¹(y − Fβ), with the penalty on β
-    log_det: Array  # log|R|
-    log_det_trend: Array  # log|FᵀR⁻¹F|, with the penalty
-
-
-def _likelihood_terms(system: System) -> LikelihoodTerms:
-    log_dets = (2 * jnp.sum(jnp.log(jnp.abs(jnp.diag(root)))) for root in (system.lower, system.fit.root))
-    return LikelihoodTerms(system.fit.sum_of_squares, *log_dets)
+    return lax.dynamic_update_slice_in_dim(
+        lower, lax.dynamic_update_slice_in_dim(explained.T, corner, at, 1), at, 0
+    )
 
 
 @jax.custom_jvp
 def likelihood_terms(correlation: Array, terms: Array, y: Array, ridge: Array) -> LikelihoodTerms:
     """The likelihood's terms, with derivatives in closed form instead of through the factorisation."""
-    return _likelihood_terms(factorise(correlation, terms, y, ridge))
+    return factorise(correlation, terms, y, ridge).likelihood_terms
 
 
 @likelihood_terms.defjvp
@@ -197,7 +234,7 @@ def _likelihood_terms_jvp(
     system = factorise(*primals)
     alpha, beta, directions = system.alpha, system.fit.beta, system.trend_directions
     root_inverse = system.fit.whiten(jnp.eye(len(beta), dtype=beta.dtype))
-    return _likelihood_terms(system), LikelihoodTerms(
+    return system.likelihood_terms, LikelihoodTerms(
         dot(alpha, 2 * (d_y - dot(d_terms, beta)))
         - jnp.sum(alpha[:, None] * alpha[None, :] * d_correlation)
         + 2 * dot(beta**2 * ridge, d_ridge),

@@ -15,6 +15,7 @@ from jaxsurr.numerics import is_concrete
 from jaxsurr.runs import Runs
 
 MAX_EXACT_ROWS = 10_000
+MAX_BASIS_ENTRIES = 200_000_000
 
 
 class Layout(NamedTuple):
@@ -51,7 +52,9 @@ def _columns(table: Any) -> dict[str, Any] | None:
         return None
     names = [str(name) for name in table.columns]
     if len(set(names)) < len(names):
-        raise ValueError(f"the columns {sorted({n for n in names if names.count(n) > 1})} appear more than once")
+        raise ValueError(
+            f"the columns {sorted({n for n in names if names.count(n) > 1})} appear more than once"
+        )
     return {str(name): table[name] for name in table.columns}
 
 
@@ -87,12 +90,44 @@ def _not_finite(values: np.ndarray) -> np.ndarray:
     return ~np.isfinite(values).all(tuple(range(1, values.ndim)))
 
 
+def finite(name: str, x: Any) -> Any:
+    """An array, unless it can be seen to hold NaN or infinity."""
+    if is_concrete(x) and (bad := _not_finite(x)).any():
+        raise ValueError(f"{name} is NaN or infinite in {some_rows(bad)}")
+    return x
+
+
+def is_zero(value: Any) -> bool:
+    """Whether an argument is the number zero, as far as can be seen before compiling."""
+    return value is not None and is_concrete(value) and np.ndim(value) == 0 and bool(np.asarray(value) == 0)
+
+
+def count(name: str, value: Any) -> int:
+    """A whole number above zero."""
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a whole number, at least 1; got {value!r}")
+    return int(value)
+
+
 def per_row(name: str, value: Any, rows: int, dtype: str) -> Any:
     """One number or one for each row, as an array (rows,)."""
     values = array(name, value, dtype)
     if values.shape not in ((), (rows,), (rows, 1)):
-        raise ValueError(f"{name} must be one number or one per row, shape ({rows},); got shape {values.shape}")
+        raise ValueError(
+            f"{name} must be one number or one per row, shape ({rows},); got shape {values.shape}"
+        )
     return (np if is_concrete(values) else jnp).broadcast_to(values.reshape(-1), (rows,))
+
+
+def weights(value: Any, runs: Runs) -> Any:
+    """A weight for each of the runs (n,); ones if none is given."""
+    values = per_row("weights", 1.0 if value is None else value, len(runs.x), runs.x.dtype.name)
+    if (
+        is_concrete(values, runs.mask)
+        and (bad := ~(np.isfinite(values) & (values >= 0)) & (runs.mask > 0)).any()
+    ):
+        raise ValueError(f"weights must be finite, and zero or more, but are not in {some_rows(bad)}")
+    return values
 
 
 def number(name: str, value: Any, dtype: str, *, zero: bool = False) -> Any:
@@ -101,7 +136,9 @@ def number(name: str, value: Any, dtype: str, *, zero: bool = False) -> Any:
         return None
     values = array(name, value, dtype)
     if values.shape != () or is_concrete(values) and not (0 < values < np.inf or zero and values == 0):
-        raise ValueError(f"{name} must be one finite number, {'zero or more' if zero else 'above zero'}; got {value}")
+        raise ValueError(
+            f"{name} must be one finite number, {'zero or more' if zero else 'above zero'}; got {value}"
+        )
     return values
 
 
@@ -194,13 +231,35 @@ def check_exact_size(rows: int) -> None:
         )
 
 
+def check_covariance_size(points: int) -> None:
+    """Refuse a covariance between points that would not fit in memory."""
+    if points > MAX_EXACT_ROWS:
+        raise ValueError(
+            f"a full covariance of {points:,} points is above the limit of {MAX_EXACT_ROWS:,}; "
+            "use fewer points, or the variances alone"
+        )
+
+
+def check_basis_size(rows: int, terms: int) -> None:
+    """Refuse a matrix of basis functions that is empty or would not fit in memory."""
+    if not terms:
+        raise ValueError("the basis has no terms")
+    if rows * terms > MAX_BASIS_ENTRIES:
+        raise ValueError(
+            f"{rows:,} rows of {terms:,} terms are above the limit of {MAX_BASIS_ENTRIES:,} entries. "
+            "Use a smaller basis or a subset of the rows."
+        )
+
+
 def _by_name(name: str, table: Any, wanted: tuple[str, ...] | None, dtype: str) -> Any:
     """A table as an array, with a DataFrame's columns in the order `wanted`."""
     columns = _columns(table)
     if columns is None or wanted is None:
         return array(name, table, dtype)
     if missing := [key for key in wanted if key not in columns]:
-        raise ValueError(f"{name} lacks the column{'s' * (len(missing) > 1)} {missing}; it has {list(columns)}")
+        raise ValueError(
+            f"{name} lacks the column{'s' * (len(missing) > 1)} {missing}; it has {list(columns)}"
+        )
     return _stack(name, {key: columns[key] for key in wanted}, dtype)
 
 
@@ -223,9 +282,7 @@ def _points(name: str, x: Any, layout: Layout) -> tuple[Any, bool]:
 def points(x_new: Any, layout: Layout) -> tuple[Any, bool]:
     """Points to predict at, as an array (m, d), and whether the user gave one point with no row axis."""
     x, single = _points("x_new", x_new, layout)
-    if is_concrete(x) and (bad := _not_finite(x)).any():
-        raise ValueError(f"x_new is NaN or infinite in {some_rows(bad)}")
-    return x, single
+    return finite("x_new", x), single
 
 
 def further_runs(x: Any, y: Any, noise: Any, mask: Any, layout: Layout) -> Runs:
@@ -246,12 +303,17 @@ def capacity(rows: int) -> int:
     return -(-rows // step) * step
 
 
-def padded(runs: Runs) -> Runs:
-    """Readable runs with masked rows added up to their `capacity`. Traced runs stay as they are."""
-    if not is_concrete(runs):
-        return runs
-    extra = capacity(len(runs.x)) - len(runs.x)
-    return jax.tree.map(lambda leaf: np.concatenate([leaf, np.zeros((extra, *leaf.shape[1:]), leaf.dtype)]), runs)
+def padded(rows: Any) -> Any:
+    """Runs, or any pytree of rows, with zeros added up to their `capacity`. Traced rows stay as they are."""
+    if not is_concrete(rows):
+        return rows
+
+    def pad(leaf: np.ndarray) -> np.ndarray:
+        return np.concatenate(
+            [leaf, np.zeros((capacity(len(leaf)) - len(leaf), *leaf.shape[1:]), leaf.dtype)]
+        )
+
+    return jax.tree.map(pad, rows)
 
 
 def unpadded(values: Any, rows: int) -> Any:

@@ -14,11 +14,11 @@ from jaxsurr.bases.base import Basis, as_basis
 from jaxsurr.box import Box
 from jaxsurr.estimators import ESTIMATORS, Estimator
 from jaxsurr.kernels.base import Kernel
-from jaxsurr.model import Model, anonymous, finish
+from jaxsurr.model import Folds, Model, anonymous, finish
 from jaxsurr.numerics import dot, is_concrete
 from jaxsurr.parameters import Search, Unknown
 from jaxsurr.problem import Covariance, Problem, pose
-from jaxsurr.process import Process, appended
+from jaxsurr.process import Process
 from jaxsurr.records import Record, static
 from jaxsurr.runs import Runs
 from jaxsurr.screening import flag_new_inputs, noise_form, screen
@@ -91,15 +91,13 @@ class Kriging(Model):
     def covariance_at(self, x: Array) -> Array:
         return self.process.error_covariance(self._seen(x))
 
-    def held_out(self, folds: Array | None, noisy: bool) -> tuple[Array, Array]:
-        mean, variance = self.process.held_out(folds)
+    def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
+        mean, variance = self.process.held_out(folds and folds.labels)
         return mean, variance + self.process.row_noise if noisy else variance
 
     def extended(self, runs: Runs, at: Array, capacity: int) -> Self:
-        given = appended(self.given, runs, at, capacity)
-        if self.noise_form == "one number":
-            given = given.replace(noise=jnp.where(given.noise > 0, given.noise, self.process.typical_noise))
-        used, status = screen(given, self.status, self.noise_form != "estimated")
+        given = self.given.appended(runs, at, capacity, same_noise=self.noise_form == "one number")
+        used, status, _ = screen(given, self.status, self.noise_form != "estimated")
         if self.pins:
             status = flag_new_inputs(status, self.process.problem.box, used)
         return self.replace(given=given).holding(self.process.extended(used, at, len(runs.x)), status)
@@ -112,8 +110,17 @@ class Kriging(Model):
 
     def summary(self) -> str:
         problem, status = self.process.problem, self.status
-        estimator = {"posterior": "posterior mode", "ml": "maximum likelihood", "reml": "REML", "cv": "cross-validation"}
-        noise = "none" if self.noise_form == "zero" else f"variance {self.process.typical_noise:.4g} ({self.noise_form})"
+        estimator = {
+            "posterior": "posterior mode",
+            "ml": "maximum likelihood",
+            "reml": "REML",
+            "cv": "cross-validation",
+        }
+        noise = (
+            "none"
+            if self.noise_form == "zero"
+            else f"variance {self.process.typical_noise:.4g} ({self.noise_form})"
+        )
         bounds = ", ".join(f"{name} ({side})" for name, side in status.active_bounds.items())
         fields = {
             "kernel": self.kernel.name,
@@ -127,8 +134,16 @@ class Kriging(Model):
             "jitter": f"{status.jitter:.1e}",
             "at a bound": bounds or "none",
         }
-        by_input = {name: value for name, value in self.kernel.parameters.items() if np.size(value) == self.layout.inputs}
-        fields |= {name: text.numbers(value) for name, value in self.kernel.parameters.items() if name not in by_input}
+        by_input = {
+            name: value
+            for name, value in self.kernel.parameters.items()
+            if np.size(value) == self.layout.inputs
+        }
+        fields |= {
+            name: text.numbers(value)
+            for name, value in self.kernel.parameters.items()
+            if name not in by_input
+        }
         table = text.input_table(self.layout.labels, by_input, np.asarray(problem.box.varies))
         return "\n".join([text.heading("Kriging", self.layout, problem.rows), *text.fields(fields), *table])
 
@@ -165,18 +180,22 @@ def _unknown_covariance(settings: _Settings, problem: Problem) -> Covariance:
     if sigma2 is None and (problem.has_prior or settings.noise_form in ("one number", "per row")):
         sigma2 = Unknown(1.0, (), "log", (-30.0, 30.0), start=1.0, reach=2.0)
     nugget = Unknown(1.0, (), "log", (-36.0, 9.0), start=-5.0, centre=-5.0, spread=10.0)
-    return Covariance(settings.kernel.unknowns(problem.box), sigma2, nugget if settings.noise_form == "estimated" else 0.0)
+    return Covariance(
+        settings.kernel.unknowns(problem.box), sigma2, nugget if settings.noise_form == "estimated" else 0.0
+    )
 
 
 @jax.jit
 def _fit(given: Runs, settings: _Settings) -> Kriging:
     dtype, estimator = given.y.dtype, settings.objective
     settings = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), settings)
-    runs, status = screen(given, Status.clean(dtype), settings.noise_form != "estimated")
+    runs, status, _ = screen(given, Status.clean(dtype), settings.noise_form != "estimated")
     problem = pose(runs, settings.trend, settings.beta_prior, settings.jitter)
     if not problem.has_prior:
         terms = len(problem.offset)
-        status = status.flag(problem.rows < terms + (settings.sigma2 is None), Code.TOO_MANY_TERMS, problem.rows, terms)
+        status = status.flag(
+            problem.rows < terms + (settings.sigma2 is None), Code.TOO_MANY_TERMS, problem.rows, terms
+        )
     status = status.replace(jitter=problem.jitter)
 
     covariance = _unknown_covariance(settings, problem)
@@ -203,7 +222,9 @@ def _fit(given: Runs, settings: _Settings) -> Kriging:
         covariance = covariance.replace(sigma2=estimators.best_sigma2(estimator, problem, system))
     process = Process(problem, covariance.replace(nugget=jnp.asarray(covariance.nugget, dtype)), system)
     pins = settings.kernel.parameters["theta"] is None
-    return Kriging(settings.layout, status, process, given, estimator, settings.noise_form, pins).holding(process, status)
+    return Kriging(settings.layout, status, process, given, estimator, settings.noise_form, pins).holding(
+        process, status
+    )
 
 
 def fit(
@@ -259,7 +280,9 @@ def fit(
     runs, layout = inputs.training(x, y, noise, mask, dtype)
     basis = as_basis(trend)
     if not isinstance(kernel, Kernel):
-        raise TypeError(f"kernel must come from js.kernels, as js.kernels.matern(2.5) or js.kernels.custom(f); got {kernel!r}")
+        raise TypeError(
+            f"kernel must come from js.kernels, as js.kernels.matern(2.5) or js.kernels.custom(f); got {kernel!r}"
+        )
     if objective not in ESTIMATORS:
         raise ValueError(f"objective must be one of {ESTIMATORS}; got {objective!r}")
     if prior is not None and objective != "posterior":

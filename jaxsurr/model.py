@@ -13,6 +13,13 @@ from jaxsurr.runs import Runs
 from jaxsurr.status import Status
 
 
+class Folds(Record):
+    """A label from 0 to count − 1 for each row."""
+
+    labels: Any
+    count: int = static()
+
+
 class Model(Record):
     """A fitted regression model.
 
@@ -50,13 +57,13 @@ class Model(Record):
         """The covariance (m, m) or (m, m, k) of the noise-free response's errors."""
         raise NotImplementedError
 
-    def held_out(self, folds: Array | None, noisy: bool) -> tuple[Array, Array]:
+    def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         """`moments_at` each run, from the runs outside its fold; with None, from all the other runs."""
         raise NotImplementedError
 
     def extended(self, runs: Runs, at: Array, capacity: int) -> Self:
         """This model in `capacity` rows, with `runs` in the rows from `at` on and the same covariance."""
-        raise NotImplementedError
+        raise TypeError(f"a {type(self).__name__} model has no update; fit it again on all the runs")
 
     @property
     def needs_noise(self) -> bool:

@@ -18,17 +18,20 @@ def eps(like: Any) -> float:
     return float(jnp.finfo(like.dtype).eps)
 
 
+def peak(values: Array) -> Array:
+    """The largest magnitude, or one if all are zero: a unit to divide by, with no derivative."""
+    largest = lax.stop_gradient(jnp.max(jnp.abs(values)))
+    return jnp.where(largest > 0, largest, 1.0)
+
+
+def rounding(values: Array) -> Array:
+    """The rounding error of the largest value: a floor that keeps a spread above zero."""
+    return eps(values) * peak(values)
+
+
 def at_least(value: Array, floor: Array | float) -> Array:
     """`max(value, floor)` with the derivatives of `value`: for a floor that only undoes rounding."""
     return lax.stop_gradient(jnp.maximum(value, floor)) + (value - lax.stop_gradient(value))
-
-
-def exprel(x: Array) -> Array:
-    """(eˣ − 1)/x, with right derivatives at and near zero."""
-    small = jnp.abs(x) < 0.01
-    safe = jnp.where(small, 1.0, x)
-    series = 1 + x / 2 * (1 + x / 3 * (1 + x / 4 * (1 + x / 5 * (1 + x / 6 * (1 + x / 7)))))
-    return jnp.where(small, series, jnp.expm1(safe) / safe)
 
 
 def is_concrete(*trees: Any) -> bool:

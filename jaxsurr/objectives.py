@@ -35,10 +35,14 @@ def default_log_prior(kernel: Kernel, box: Box) -> Array:
 
 
 @partial(jax.jit, static_argnames=("estimator", "exact", "prior"))
-def _compiled(runs: Runs, settings: tuple[Any, ...], estimator: Estimator, exact: bool, prior: Any) -> tuple[Array, Status]:
+def _compiled(
+    runs: Runs, settings: tuple[Any, ...], estimator: Estimator, exact: bool, prior: Any
+) -> tuple[Array, Status]:
     dtype = runs.y.dtype
-    kernel, basis, sigma2, nugget, beta_prior, jitter = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), settings)
-    runs, status = screen(runs, Status.clean(dtype), exact)
+    kernel, basis, sigma2, nugget, beta_prior, jitter = jax.tree.map(
+        lambda leaf: jnp.asarray(leaf, dtype), settings
+    )
+    runs, status, _ = screen(runs, Status.clean(dtype), exact)
     problem = pose(runs, basis, beta_prior, jitter)
     kernel.unknowns(problem.box)  # checks the parameters' shapes
     covariance = Covariance(kernel, None if sigma2 is None else sigma2 / problem.scale**2, nugget)
@@ -104,6 +108,8 @@ def cv(kernel: Kernel, x: Any, y: Any, **options: Any) -> Array:
     return _evaluate("cv", kernel, x, y, **options)
 
 
-def posterior(kernel: Kernel, x: Any, y: Any, *, prior: Callable[[Any], Array] | None = None, **options: Any) -> Array:
+def posterior(
+    kernel: Kernel, x: Any, y: Any, *, prior: Callable[[Any], Array] | None = None, **options: Any
+) -> Array:
     """`reml` less the log density `prior(kernel)`, which is `default_log_prior` unless it is given."""
     return _evaluate("posterior", kernel, x, y, prior, **options)

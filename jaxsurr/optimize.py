@@ -40,7 +40,8 @@ def _movable(t: Array, gradient: Array, bounds: Array) -> Array:
     return ~((t <= bounds[:, 0]) & (gradient >= 0) | (t >= bounds[:, 1]) & (gradient <= 0))
 
 
-def _choose(condition: Array, a: Any, b: Any) -> Any:
+def choose(condition: Array, a: Any, b: Any) -> Any:
+    """The pytree a where `condition` holds, else b."""
     return jax.tree.map(partial(jnp.where, condition), a, b)
 
 
@@ -52,7 +53,9 @@ class _Iterate(NamedTuple):
     memory: Any
 
 
-def _lbfgs(function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array) -> Minimum:
+def _lbfgs(
+    function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array
+) -> Minimum:
     """Projected L-BFGS from the best of `starts` (k, p).
 
     optax supplies the directions. Screening the starts, stepping and backtracking are turns of one
@@ -80,7 +83,11 @@ def _lbfgs(function: Callable[[Array], Array], starts: Array, bounds: Array, tol
 
         # Powell's damping keeps the curvature positive without a Wolfe search, and lengthens the
         # steps on flat ground. The Hessian that optax implies maps `move` to −step·gradient.
-        weight = jnp.where(end_slope - slope < -0.2 * step * slope, 0.8 * step * slope / (end_slope - slope + step * slope), 1.0)
+        weight = jnp.where(
+            end_slope - slope < -0.2 * step * slope,
+            0.8 * step * slope / (end_slope - slope + step * slope),
+            1.0,
+        )
         change = weight * (gradient - best.gradient) - (1 - weight) * step * best.gradient
         change = jnp.where(movable | (move != 0), change, 0.0)
         pull = jnp.where(movable, gradient, 0.0)
@@ -92,7 +99,7 @@ def _lbfgs(function: Callable[[Array], Array], starts: Array, bounds: Array, tol
         stuck = (retreats >= _MOST_RETREATS) | (slope <= 0) & (-slope <= 0.1 * tol)
         shorter = step * jnp.clip(jnp.nan_to_num(slope / (2 * (slope + gain))), 0.1, 0.5)
         return (
-            _choose(accepted, _Iterate(t, value, gradient, direction, memory), best),
+            choose(accepted, _Iterate(t, value, gradient, direction, memory), best),
             jnp.where(
                 accepted,
                 jnp.minimum(1.0, _LONGEST_STEP / jnp.max(jnp.abs(direction))),
@@ -110,13 +117,20 @@ def _lbfgs(function: Callable[[Array], Array], starts: Array, bounds: Array, tol
 
 
 def _descend(
-    optimizer: Any, function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array
+    optimizer: Any,
+    function: Callable[[Array], Array],
+    starts: Array,
+    bounds: Array,
+    tol: Array,
+    budget: Array,
 ) -> Minimum:
     """Any optax optimiser from the best of `starts`, projected onto the bounds."""
     optimizer = optax.with_extra_args_support(optimizer)
 
     def bounded(t: Array) -> Array:
-        value = function(jnp.where(t < bounds[:, 0], bounds[:, 0], jnp.where(t > bounds[:, 1], bounds[:, 1], t)))
+        value = function(
+            jnp.where(t < bounds[:, 0], bounds[:, 0], jnp.where(t > bounds[:, 1], bounds[:, 1], t))
+        )
         return jnp.where(jnp.isfinite(value), value, jnp.inf)
 
     def turn(state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -128,7 +142,7 @@ def _descend(
         # A zero first step is a warm-up schedule, not a minimum.
         still = jnp.all(stepped == t) & (best.evaluations > 0)
         converged = jnp.isfinite(value) & ((jnp.sum(pull**2) <= tol) | still)
-        kept = _choose(value < best.value, (t, value), (best.t, best.value))
+        kept = choose(value < best.value, (t, value), (best.t, best.value))
         best = Minimum(*kept, converged.astype(t.dtype), best.evaluations + 1)
         return best, jnp.where(jnp.isfinite(value), stepped, (t + best.t) / 2), memory, converged
 
@@ -149,7 +163,9 @@ def follow(objective: Objective, t: Array, data: Any, bounds: Array) -> Array:
 
 
 @follow.defjvp
-def _follow_jvp(objective: Objective, primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+def _follow_jvp(
+    objective: Objective, primals: tuple[Any, ...], tangents: tuple[Any, ...]
+) -> tuple[Array, Array]:
     _, data, bounds = primals
     t = follow(objective, *primals)
     gradient = jax.grad(objective)
@@ -163,7 +179,13 @@ def _follow_jvp(objective: Objective, primals: tuple[Any, ...], tangents: tuple[
 
 
 def search(
-    objective: Objective, data: Any, starts: Array, bounds: Array, tol: Any, budget: Any, optimizer: Any = None
+    objective: Objective,
+    data: Any,
+    starts: Array,
+    bounds: Array,
+    tol: Any,
+    budget: Any,
+    optimizer: Any = None,
 ) -> Minimum:
     """`minimize`, without derivatives in the data."""
     data, starts, bounds, tol = lax.stop_gradient((data, starts, bounds, tol))

@@ -43,6 +43,11 @@ class Unknown(Record):
         return jnp.clip(_LINKS[self.link][1](value / self.unit), *self.bounds)
 
 
+def normal_log_prior(t: Array, centre: Any, spread: Any) -> Array:
+    """The log density of independent normal priors, up to a constant."""
+    return -0.5 * jnp.sum(((t - centre) / spread) ** 2)
+
+
 def _is_unknown(node: Any) -> bool:
     return isinstance(node, Unknown)
 
@@ -71,6 +76,12 @@ class Search(Record):
             for index in np.ndindex(unknown.shape)
         )
 
+    def entries(self, name: str) -> np.ndarray:
+        """Which entries of t belong to the unknowns that have `name` in their path."""
+        return np.array(
+            [name in path.split(".") for path, u in self.unknowns.items() for _ in np.ndindex(u.shape)]
+        )
+
     def vector(self, field: str) -> np.ndarray:
         """A static field of the unknowns, such as "start" or "bounds", for each entry of t."""
         return np.array([getattr(u, field) for u in self.unknowns.values() for _ in np.ndindex(u.shape)])
@@ -80,15 +91,17 @@ class Search(Record):
         sizes = [int(np.prod(unknown.shape)) for unknown in self.unknowns.values()]
         parts = iter(jnp.split(t, np.cumsum(sizes)[:-1]))
         return jax.tree.map(
-            lambda leaf: leaf.value(next(parts)) if _is_unknown(leaf) else leaf, self.tree, is_leaf=_is_unknown
+            lambda leaf: leaf.value(next(parts)) if _is_unknown(leaf) else leaf,
+            self.tree,
+            is_leaf=_is_unknown,
         )
 
     def coordinates(self, filled: Any) -> Array:
         """The inverse of `fill`."""
         parts = jax.tree.map(
-            lambda leaf, value: jnp.broadcast_to(leaf.coordinate(value), leaf.shape).ravel()
-            if _is_unknown(leaf)
-            else None,
+            lambda leaf, value: (
+                jnp.broadcast_to(leaf.coordinate(value), leaf.shape).ravel() if _is_unknown(leaf) else None
+            ),
             self.tree,
             filled,
             is_leaf=_is_unknown,
@@ -97,8 +110,7 @@ class Search(Record):
 
     def log_prior(self, t: Array) -> Array:
         """The log density of the default prior at t, up to a constant."""
-        centre, spread = (self.vector(field).astype(t.dtype) for field in ("centre", "spread"))
-        return -0.5 * jnp.sum(((t - centre) / spread) ** 2)
+        return normal_log_prior(t, *(self.vector(field).astype(t.dtype) for field in ("centre", "spread")))
 
     def starts(self, count: int) -> np.ndarray:
         """Starting points (count, 3, len(t)): each of `count` searches begins at the best of three."""

@@ -33,7 +33,9 @@ class Prediction(Record):
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """Limits (lower, upper) that hold the truth with probability `level`, point by point."""
-        half = quantiles.two_sided(inputs.probability("level", level, self.var.dtype.name), self.dof) * self.std
+        half = (
+            quantiles.two_sided(inputs.probability("level", level, self.var.dtype.name), self.dof) * self.std
+        )
         return self.mean - half, self.mean + half
 
 
@@ -69,11 +71,8 @@ def predict(model: Model, x_new: Any, noisy: bool = False, *, full_cov: bool = F
         `.mean`, `.var`, `.std` and `.interval(level)`.
     """
     x, single = inputs.points(x_new, model.layout)
-    if full_cov and len(x) > inputs.MAX_EXACT_ROWS:
-        raise ValueError(
-            f"a full covariance of {len(x):,} points is above the limit of {inputs.MAX_EXACT_ROWS:,}; "
-            "use fewer points, or the variances alone"
-        )
+    if full_cov:
+        inputs.check_covariance_size(len(x))
     return _predict(model.compiled_form(), x, single, bool(noisy), bool(full_cov))
 
 

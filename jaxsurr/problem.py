@@ -9,7 +9,7 @@ from jaxsurr import gls, trend
 from jaxsurr.bases.base import Basis
 from jaxsurr.box import Box
 from jaxsurr.kernels.base import Kernel
-from jaxsurr.numerics import dot, eps
+from jaxsurr.numerics import dot, eps, peak
 from jaxsurr.records import Record, static
 from jaxsurr.runs import Runs
 
@@ -82,9 +82,8 @@ def pose(runs: Runs, basis: Basis, beta_prior: Any = None, jitter: Any = None) -
     else:
         working, offset = trend.whitened(basis, box, beta_prior)
     # The scale is that of the residuals, but no less than the rounding of y itself.
-    peak = lax.stop_gradient(jnp.max(jnp.abs(y)))
-    peak = jnp.where(peak > 0, peak, 1.0)
+    unit = peak(y)
     jitter = gls.jitter(rows) if jitter is None else jitter
-    problem = Problem(runs, box, working, offset, peak, jitter, beta_prior is not None)
-    variance = jnp.sum(problem.y**2 + runs.noise / peak / peak) / rows
-    return problem.replace(scale=peak * jnp.sqrt(variance + eps(y) ** 2))
+    problem = Problem(runs, box, working, offset, unit, jitter, beta_prior is not None)
+    variance = jnp.sum(problem.y**2 + runs.noise / unit / unit) / rows
+    return problem.replace(scale=unit * jnp.sqrt(variance + eps(y) ** 2))

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -28,7 +27,9 @@ class Process(Record):
     @property
     def coefficients(self) -> Array:
         """The trend's coefficients, in the user's basis."""
-        return dot(self.problem.trend.to_basis, self.problem.offset + self.problem.scale * self.system.fit.beta)
+        return dot(
+            self.problem.trend.to_basis, self.problem.offset + self.problem.scale * self.system.fit.beta
+        )
 
     @property
     def row_noise(self) -> Array:
@@ -75,7 +76,8 @@ class Process(Record):
         """The process on `runs`: the old rows, `count` new ones from row `at` on, then only masked rows."""
         problem = self.problem.replace(runs=runs)
         x, mask, diagonal = (
-            lax.dynamic_slice_in_dim(rows, at, count) for rows in (runs.x, runs.mask, problem.diagonal(self.covariance))
+            lax.dynamic_slice_in_dim(rows, at, count)
+            for rows in (runs.x, runs.mask, problem.diagonal(self.covariance))
         )
         old = len(self.system.lower)
         lower = jnp.eye(len(runs.x), dtype=x.dtype).at[:old, :old].set(self.system.lower)
@@ -83,13 +85,3 @@ class Process(Record):
         lower = gls.extend(lower, r, gls.masked(self.covariance.kernel(x), mask, diagonal), at)
         system = gls.solve(lower, problem.terms, problem.y, problem.ridge(self.covariance))
         return self.replace(problem=problem, system=system)
-
-
-def appended(runs: Runs, new: Runs, at: Array, capacity: int) -> Runs:
-    """`runs` in `capacity` rows, with `new` from row `at` on."""
-
-    def join(old: Array, rows: Array) -> Array:
-        grown = jnp.pad(old, [(0, capacity - len(old))] + [(0, 0)] * (old.ndim - 1))
-        return lax.dynamic_update_slice_in_dim(grown, rows, at, 0)
-
-    return jax.tree.map(join, runs, new)

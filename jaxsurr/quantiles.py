@@ -23,7 +23,9 @@ def scheffe(level: Array, terms: Array, dof: Array) -> Array:
         beyond = jnp.where(
             known, lax.igammac(terms / 2, square / 2), betainc(dof / 2, terms / 2, dof / (dof + square))
         )
-        return jnp.where(beyond > 1 - level, middle, limits[0]), jnp.where(beyond > 1 - level, limits[1], middle)
+        return jnp.where(beyond > 1 - level, middle, limits[0]), jnp.where(
+            beyond > 1 - level, limits[1], middle
+        )
 
     reach = jnp.full_like(level * terms * dof, 40.0)
     return jnp.exp(lax.fori_loop(0, 60, halve, (-reach, reach))[0])

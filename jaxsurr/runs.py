@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -35,7 +36,9 @@ class Runs(Record):
 
     def cleaned(self) -> tuple["Runs", Array]:
         """These runs with harmless values in every unused row, and whether all the used rows are sound."""
-        sound = jnp.isfinite(self.x).all(1) & jnp.isfinite(self.y) & jnp.isfinite(self.noise) & (self.noise >= 0)
+        sound = (
+            jnp.isfinite(self.x).all(1) & jnp.isfinite(self.y) & jnp.isfinite(self.noise) & (self.noise >= 0)
+        )
         used = sound & (self.mask > 0)
         # A copy of a used row leaves the data's box and range as they are.
         row = jnp.argmax(used)
@@ -64,3 +67,14 @@ class Runs(Record):
     def without(self, rows: Array) -> "Runs":
         """These runs with the rows where `rows` (n,) is true masked."""
         return self.replace(mask=jnp.where(rows, 0.0, self.mask))
+
+    def appended(self, new: "Runs", at: Array, capacity: int, same_noise: bool) -> "Runs":
+        """These runs in `capacity` rows, with `new` from row `at` on; with `same_noise`, as noisy as row 0."""
+        if same_noise:
+            new = new.replace(noise=jnp.broadcast_to(self.noise[:1], new.noise.shape))
+
+        def join(old: Array, rows: Array) -> Array:
+            grown = jnp.pad(old, [(0, capacity - len(old))] + [(0, 0)] * (old.ndim - 1))
+            return lax.dynamic_update_slice_in_dim(grown, rows, at, 0)
+
+        return jax.tree.map(join, self, new)

@@ -4,9 +4,10 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from jaxsurr.box import Box
-from jaxsurr.numerics import is_concrete
+from jaxsurr.inputs import is_zero
 from jaxsurr.runs import Runs
 from jaxsurr.status import Code, Status
 
@@ -17,11 +18,11 @@ def noise_form(noise: Any) -> str:
         return "estimated"
     if np.ndim(noise) > 0:
         return "per row"
-    return "zero" if is_concrete(noise) and np.asarray(noise) == 0 else "one number"
+    return "zero" if is_zero(noise) else "one number"
 
 
-def screen(runs: Runs, status: Status, exact: bool) -> tuple[Runs, Status]:
-    """Cleaned runs, and `status` with what is wrong with them.
+def screen(runs: Runs, status: Status, exact: Any) -> tuple[Runs, Status, Array]:
+    """Cleaned runs, `status` with what is wrong with them, and whether repeated runs disagree.
 
     A row that only repeats another is masked. With `exact`, rows of zero noise must agree; otherwise
     a disagreement shows that the data are noisy, and then every repeat is evidence and stays.
@@ -32,7 +33,8 @@ def screen(runs: Runs, status: Status, exact: bool) -> tuple[Runs, Status]:
     disagree = repeats.conflicts.any()
     runs = runs.without(repeats.agrees & (exact | ~disagree))
     rows = runs.mask.sum()
-    return runs, status.flag(exact & disagree, Code.CONFLICT, *repeats.pair).flag(rows < 2, Code.TOO_FEW_RUNS, rows)
+    status = status.flag(exact & disagree, Code.CONFLICT, *repeats.pair)
+    return runs, status.flag(rows < 2, Code.TOO_FEW_RUNS, rows), disagree
 
 
 def flag_new_inputs(status: Status, box: Box, runs: Runs) -> Status:

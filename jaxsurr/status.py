@@ -22,16 +22,17 @@ class Code(enum.IntEnum):
     CONFLICT = 5
     NEW_INPUT_VARIES = 6
     NOT_POSITIVE_DEFINITE = 7
+    BAD_BASIS = 8
 
 
 _MESSAGES = {
     Code.CONVERGED: "converged",
     Code.OUT_OF_EVALUATIONS: "stopped before converging; raise max_evaluations or tol",
-    Code.BAD_VALUES: "the data hold NaN, infinity or a negative variance; leave failed runs out with mask=",
+    Code.BAD_VALUES: "the data hold NaN, infinity or a negative variance or weight; leave failed runs out with mask=",
     Code.TOO_FEW_RUNS: "a fit needs at least 2 distinct runs; got {0}",
     Code.TOO_MANY_TERMS: (
         "{1} terms for {0} runs: a fit needs more runs than trend or basis terms (as many, if sigma2 is given). "
-        "Use a smaller basis, more runs, or a beta_prior"
+        "Use a smaller basis, more runs, a beta_prior, or ridge in js.linear.fit"
     ),
     Code.CONFLICT: (
         "rows {0} and {1} have the same x but different y, which zero noise rules out. Estimate the noise "
@@ -42,6 +43,7 @@ _MESSAGES = {
         "the covariance could not be factorised. A kernel of your own must be positive definite, and it and "
         "the trend finite at every run; otherwise raise jitter=, or estimate the noise with noise=None"
     ),
+    Code.BAD_BASIS: "the basis is NaN or infinite at some run",
 }
 
 

@@ -24,7 +24,10 @@ def numbers(values: Any, most: int = 8) -> str:
 def table(rows: list[list[str]]) -> list[str]:
     """Indented lines with the cells in columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
+    return [
+        "  " + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in rows
+    ]
 
 
 def fields(values: dict[str, str]) -> list[str]:
@@ -36,7 +39,11 @@ def input_table(labels: tuple[str, ...], columns: dict[str, Any], varies: np.nda
     """A line for each input with its entry in each column, or the remark that it never varied."""
     values = [np.ravel(np.asarray(column)) for column in columns.values()]
     rows = [
-        [label, *(f"{value[j]:.4g}" if varies[j] else "" for value in values), "" if varies[j] else "never varied"]
+        [
+            label,
+            *(f"{value[j]:.4g}" if varies[j] else "" for value in values),
+            "" if varies[j] else "never varied",
+        ]
         for j, label in enumerate(labels)
         if columns or not varies[j]
     ]

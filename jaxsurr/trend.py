@@ -24,10 +24,11 @@ class Trend(Record):
     to_twin: Array  # (p, p)
     to_basis: Array  # (p, p)
     dropped: Array  # (p,)
+    box: Box | None = None  # if set, inputs that are constant in it are ignored
 
     def __call__(self, x: Array) -> Array:
         """The working terms (n, p) at x (n, d)."""
-        return dot(self.twin(x), self.to_twin)
+        return dot(self.twin(x if self.box is None else self.box.pin(x)), self.to_twin)
 
     @property
     def rank(self) -> Array:
@@ -46,25 +47,28 @@ def orthonormalising(matrix: Array, rows: Array) -> tuple[Array, Array]:
     scale = jnp.where(norms > 0, 1 / norms, 0.0)
     if len(norms) <= 1:
         return jnp.diag(scale), (norms == 0).astype(matrix.dtype)
-    padded = jnp.pad(matrix * scale[None], ((0, max(len(norms) - len(matrix), 0)), (0, 0)))
-    _, singular, directions = jnp.linalg.svd(padded, full_matrices=False)
+    _, singular, directions = jnp.linalg.svd(
+        jnp.linalg.qr(matrix * scale[None], mode="r"), full_matrices=False
+    )
     kept = singular > eps(matrix) ** 0.75 * jnp.sqrt(jnp.sqrt(rows)) * singular[0]
-    return scale[:, None] * directions.T * jnp.where(kept, 1 / singular, 0.0)[None], (~kept).astype(matrix.dtype)
+    return scale[:, None] * directions.T * jnp.where(kept, 1 / singular, 0.0)[None], (~kept).astype(
+        matrix.dtype
+    )
 
 
-def conditioned(basis: Basis, box: Box) -> Trend:
-    """The trend whose working terms are `basis`'s well-conditioned twin on `box`."""
+def plain(basis: Basis, box: Box) -> Trend:
+    """The trend whose working terms are the user's own."""
     basis = basis.over(box)
-    twin, back = basis.conditioned(lax.stop_gradient(box))
     identity = jnp.eye(basis.size(len(box.lower)), dtype=box.lower.dtype)
-    return Trend(basis, twin, identity, identity if back is None else back, jnp.zeros_like(identity, shape=len(identity)))
+    return Trend(basis, basis, identity, identity, jnp.zeros(len(identity), identity.dtype))
 
 
 def orthonormal(basis: Basis, box: Box, x: Array, mask: Array) -> Trend:
-    """The trend whose working terms are orthonormal over the used rows of x."""
-    trend = conditioned(basis, box)
-    change, dropped = orthonormalising(trend.twin(box.pin(x)) * mask[:, None], mask.sum())
-    return trend.replace(to_twin=change, to_basis=dot(trend.to_basis, change), dropped=dropped)
+    """The trend whose working terms are orthonormal over the used rows of x, of which there are p or more."""
+    basis = basis.over(box)
+    twin, back = basis.conditioned(lax.stop_gradient(box))
+    change, dropped = orthonormalising(twin(box.pin(x)) * mask[:, None], mask.sum())
+    return Trend(basis, twin, change, change if back is None else dot(back, change), dropped, box)
 
 
 def whitened(basis: Basis, box: Box, prior: tuple[Any, Any]) -> tuple[Trend, Array]:
@@ -73,8 +77,8 @@ def whitened(basis: Basis, box: Box, prior: tuple[Any, Any]) -> tuple[Trend, Arr
     The prior on the user's coefficients is a mean, one number or (p,), and a covariance: one number,
     (p,) or (p, p).
     """
-    basis = basis.over(box)
-    p, dtype = basis.size(len(box.lower)), box.lower.dtype
+    trend = plain(basis, box)
+    p, dtype = len(trend.dropped), box.lower.dtype
     mean, covariance = (jnp.asarray(part, dtype) for part in prior)
     if mean.shape not in ((), (p,)) or covariance.shape not in ((), (p,), (p, p)):
         raise ValueError(
@@ -82,4 +86,4 @@ def whitened(basis: Basis, box: Box, prior: tuple[Any, Any]) -> tuple[Trend, Arr
             f"but the basis has {p} terms"
         )
     root = gls.cholesky(covariance if covariance.ndim == 2 else jnp.diag(jnp.broadcast_to(covariance, p)))
-    return Trend(basis, basis, root, root, jnp.zeros(p, dtype)), gls.solve_lower(root, jnp.broadcast_to(mean, p))
+    return trend.replace(to_twin=root, to_basis=root), gls.solve_lower(root, jnp.broadcast_to(mean, p))

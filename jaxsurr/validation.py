@@ -9,19 +9,19 @@ import numpy as np
 from jax import Array
 
 from jaxsurr import inputs
-from jaxsurr.model import Model
+from jaxsurr.model import Folds, Model
 from jaxsurr.numerics import is_concrete
 from jaxsurr.prediction import Prediction
 
 
 @partial(jax.jit, static_argnames="noisy")
-def _held_out(model: Model, folds: Array | None, noisy: bool) -> tuple[Array, Array]:
+def _held_out(model: Model, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
     mean, var = model.held_out(folds, noisy)
     used = (model.runs.mask > 0).reshape(-1, *(1,) * (mean.ndim - 1))
     return jnp.where(used, mean, jnp.nan), jnp.where(used, var, jnp.nan)
 
 
-def _validate(model: Model, folds: Any, noisy: bool) -> Prediction:
+def _validate(model: Model, folds: Folds | None, noisy: bool) -> Prediction:
     mean, var = inputs.unpadded(_held_out(model.compiled_form(), folds, bool(noisy)), model.layout.rows)
     return Prediction(mean, var, None, model.dof)
 
@@ -47,8 +47,10 @@ def kfold(model: Model, folds: Any = 5, noisy: bool = False) -> Prediction:
             raise ValueError(f"folds must be from 2 to the number of runs, {rows}; got {folds}")
         folds = np.arange(rows) % folds
     if np.shape(folds) != (rows,):
-        raise ValueError(f"folds must be a number or one label per row, shape ({rows},); got shape {np.shape(folds)}")
-    padding = (0, len(model.runs.x) - rows)
-    if is_concrete(folds):
-        return _validate(model, np.pad(np.unique(np.asarray(folds), return_inverse=True)[1], padding), noisy)
-    return _validate(model, jnp.pad(folds, padding), noisy)
+        raise ValueError(
+            f"folds must be a number or one label per row, shape ({rows},); got shape {np.shape(folds)}"
+        )
+    names, labels = np.unique(np.asarray(folds), return_inverse=True)
+    if len(names) < 2:
+        raise ValueError("folds must hold at least two different labels")
+    return _validate(model, Folds(np.pad(labels, (0, len(model.runs.x) - rows)), len(names)), noisy)

@@ -3,4 +3,14 @@
 from jaxsurr.bases.base import Basis, custom
 from jaxsurr.bases.families import chebyshev, fourier, gegenbauer, hermite, jacobi, legendre, monomial
 
-__all__ = ["Basis", "chebyshev", "custom", "fourier", "gegenbauer", "hermite", "jacobi", "legendre", "monomial"]
+__all__ = [
+    "Basis",
+    "chebyshev",
+    "custom",
+    "fourier",
+    "gegenbauer",
+    "hermite",
+    "jacobi",
+    "legendre",
+    "monomial",
+]

@@ -63,7 +63,9 @@ class Custom(Basis):
     def __call__(self, x: Array) -> Array:
         terms = jax.vmap(lambda point: jnp.atleast_1d(jnp.asarray(self.function(point), x.dtype)))(x)
         if terms.ndim != 2:
-            raise ValueError(f"a basis function maps one point (d,) to terms (p,); got shape {terms.shape[1:]}")
+            raise ValueError(
+                f"a basis function maps one point (d,) to terms (p,); got shape {terms.shape[1:]}"
+            )
         return terms
 
 

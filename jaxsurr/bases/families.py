@@ -48,7 +48,9 @@ class Product(Basis):
         if self.domain is None:
             raise ValueError("the basis has no domain yet: give domain=, or take it from a fitted model")
         if len(self.domain.lower) not in (1, len(like)):
-            raise ValueError(f"domain has {len(self.domain.lower)} rows, but the data have {len(like)} inputs")
+            raise ValueError(
+                f"domain has {len(self.domain.lower)} rows, but the data have {len(like)} inputs"
+            )
         centre = (self.domain.lower + self.domain.upper) / 2
         return jnp.broadcast_to(centre, like.shape), jnp.broadcast_to(self.domain.width / 2, like.shape)
 
@@ -198,11 +200,18 @@ def gegenbauer(
     """Gegenbauer polynomials Cₖ(u), orthogonal under (1 − u²)^(α − ½). Arguments as for `legendre`."""
     if not alpha > -0.5 or alpha == 0:
         raise ValueError(f"alpha must be above -0.5 and not 0 (that limit is chebyshev); got {alpha}")
-    return _polynomial(f"Gegenbauer({alpha:g})", indices(degree, terms), domain, lambda k: _gegenbauer(k, alpha))
+    return _polynomial(
+        f"Gegenbauer({alpha:g})", indices(degree, terms), domain, lambda k: _gegenbauer(k, alpha)
+    )
 
 
 def jacobi(
-    degree: int | None = None, alpha: float = 0.0, beta: float = 0.0, *, terms: Any = "total", domain: Any = None
+    degree: int | None = None,
+    alpha: float = 0.0,
+    beta: float = 0.0,
+    *,
+    terms: Any = "total",
+    domain: Any = None,
 ) -> Polynomial:
     """Jacobi polynomials Pₖ(u), orthogonal under (1 − u)^α (1 + u)^β. Arguments as for `legendre`."""
     if not (alpha > -1 and beta > -1):
@@ -213,7 +222,11 @@ def jacobi(
         if k == 0:
             return (s + 2) / 2, (alpha - beta) / 2, 0.0
         scale = 2 * (k + 1) * (k + alpha + beta + 1) * s
-        a, b, c = (s + 1) * (s + 2) * s, (s + 1) * (alpha**2 - beta**2), 2 * (k + alpha) * (k + beta) * (s + 2)
+        a, b, c = (
+            (s + 1) * (s + 2) * s,
+            (s + 1) * (alpha**2 - beta**2),
+            2 * (k + alpha) * (k + beta) * (s + 2),
+        )
         return a / scale, b / scale, c / scale
 
     return _polynomial(f"Jacobi({alpha:g}, {beta:g})", indices(degree, terms), domain, row)

@@ -97,23 +97,18 @@ class Stationary(Kernel):
         """Correlations (n,) at the scaled differences h (d, n)."""
         return pairs.product(self.factor(h, *shape))
 
-    def among(self, u: Array) -> Array:
-        """Correlations (n, n) among scaled points (n, d)."""
-        return pairs.among(self.correlate, self.shape, u)
-
-    def between(self, u: Array, v: Array) -> Array:
-        """Correlations (m, n) between scaled points (m, d) and (n, d)."""
-        return pairs.between(self.correlate, self.shape, u, v)
+    def matrix(self, u: Array, v: Array | None) -> Array:
+        """The kernel on points that are already divided by θ."""
+        return pairs.matrix(self.correlate, self.shape, u, v)
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        u, v = scaled(self, a, b)
-        return self.among(u) if v is None else self.between(u, v)
+        return self.matrix(*scaled(self, a, b))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         # Lengths are measured against the box's diagonal, counting only inputs that vary.
         if self.isotropic:
             unit = jnp.sqrt(jnp.sum((box.upper - box.lower) ** 2) + ~box.varies.any())
         else:
-            unit = box.width * jnp.sqrt(jnp.maximum(box.varies.sum(dtype=box.lower.dtype), 1))
+            unit = box.width * box.root_inputs
         unknown = Unknown(unit, unit.shape, "log", (-9.0, 9.0), start=0.0, reach=1.5, centre=0.0, spread=2.0)
         return self.replace(theta=per_input("theta", self.theta, unknown, box, release))

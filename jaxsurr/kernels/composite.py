@@ -5,13 +5,13 @@ from typing import Any, Self
 import jax.numpy as jnp
 from jax import Array
 
+from jaxsurr import warping
 from jaxsurr.box import Box
 from jaxsurr.kernels import pairs
 from jaxsurr.kernels.base import Kernel, Stationary, checked, per_input, scaled
-from jaxsurr.numerics import exprel
 from jaxsurr.parameters import Unknown
 
-_MARGIN = 0.1  # how far beyond the box, in widths, the warp keeps its own curve
+_MARGIN = 0.25  # in box widths
 
 
 class Composite(Kernel):
@@ -23,6 +23,11 @@ class Composite(Kernel):
     def theta(self) -> Any:
         """The base kernel's lengths."""
         return self.base.theta
+
+
+def weighted(factors: Array, weight: Array) -> Array:
+    """∏ⱼ (1 − wⱼ + wⱼ·kⱼ) over the first axis."""
+    return pairs.product(1 - weight + weight * factors)
 
 
 class WeightedProduct(Composite):
@@ -38,29 +43,26 @@ class WeightedProduct(Composite):
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         def correlate(h: Array, weight: Array, *shape: Array) -> Array:
-            return pairs.product(1 - weight + weight * self.base.factor(h, *shape))
+            return weighted(self.base.factor(h, *shape), weight)
 
-        u, v = scaled(self, a, b)
-        parameters = (self.weight, *self.base.shape)
-        return pairs.among(correlate, parameters, u) if v is None else pairs.between(correlate, parameters, u, v)
+        return pairs.matrix(correlate, (self.weight, *self.base.shape), *scaled(self, a, b))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         unknown = Unknown(1.0, box.lower.shape, "logit", (-20.0, 12.0), start=0.0, centre=0.0, spread=3.0)
         return self.replace(
-            base=self.base.unknowns(box, release), weight=per_input("weight", self.weight, unknown, box, release)
+            base=self.base.unknowns(box, release),
+            weight=per_input("weight", self.weight, unknown, box, release),
         )
 
 
-def bend(u: Array, warp: Array) -> Array:
-    """(e^{au} − 1)/(e^a − 1) for a = `warp`, which maps [0, 1] onto itself, continued safely outside.
+def warped_inputs(unit: Array, warp: Array) -> Array:
+    """Points (n, d) of the unit cube after each input's warp.
 
-    Past a margin it follows its tangent, plus a term whose slope tends to one. Far points so neither
-    overflow on the steep side nor pile up on the flat side.
+    Well outside the cube a term is added whose slope tends to one, so that far points stay far on the
+    side that the warp flattens.
     """
-    inside = jnp.clip(u, -_MARGIN, 1 + _MARGIN)
-    beyond = u - inside
-    curve = inside * exprel(warp * inside) + jnp.exp(warp * inside) * beyond
-    return curve / exprel(warp) + beyond**3 / (1 + beyond**2)
+    beyond = unit - jnp.clip(unit, -_MARGIN, 1 + _MARGIN)
+    return warping.warp(unit, jnp.reshape(warp, (1, -1))) + beyond**3 / (1 + beyond**2)
 
 
 class Warped(Composite):
@@ -86,14 +88,16 @@ class Warped(Composite):
             raise ValueError("the kernel has no warp or domain yet: give both, or fit a model first")
 
         def move(x: Array) -> Array:
-            return domain.width[None] * bend(domain.to_unit(jnp.asarray(x)), jnp.reshape(self.warp, (1, -1)))
+            return domain.width[None] * warped_inputs(domain.to_unit(jnp.asarray(x)), self.warp)
 
         return self.base(move(a), None if b is None else move(b))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         unknown = Unknown(1.0, box.lower.shape, "identity", (-8.0, 8.0), spread=1.0)
         if self.domain is not None and self.domain.lower.shape not in ((1,), box.lower.shape):
-            raise ValueError(f"domain has {len(self.domain.lower)} rows, but the data have {len(box.lower)} inputs")
+            raise ValueError(
+                f"domain has {len(self.domain.lower)} rows, but the data have {len(box.lower)} inputs"
+            )
         return self.replace(
             base=self.base.unknowns(box, release),
             warp=per_input("warp", self.warp, unknown, box, release),
@@ -122,8 +126,8 @@ def weighted_product(base: Stationary, weight: Any = None) -> WeightedProduct:
 def warped(base: Kernel, warp: Any = None, *, domain: Any = None) -> Warped:
     """`base` on inputs that are each stretched towards one end of their range.
 
-    An input at the fraction u of its range moves to the fraction (e^{au} − 1)/(e^a − 1). A negative a
-    suits a response that changes fastest at the low end.
+    An input at the fraction u of its range moves to the fraction log(1 + (eᵃ − 1)·u)/a. A positive a
+    is a logarithmic scale, for a response that changes fastest at the low end.
 
     Args:
         base: any kernel. Its lengths are measured on the moved inputs, which keep their units and range.
@@ -133,4 +137,4 @@ def warped(base: Kernel, warp: Any = None, *, domain: Any = None) -> Warped:
     """
     if not isinstance(base, Kernel):
         raise TypeError(f"warped takes a kernel such as js.kernels.gaussian(); got {base!r}")
-    return Warped(base, checked("warp", warp, -30, 30), None if domain is None else Box.of("domain", domain))
+    return Warped(base, checked("warp", warp, -15, 15), None if domain is None else Box.of("domain", domain))

@@ -27,7 +27,9 @@ def squared_distances(u: Array, v: Array) -> Array:
 
 
 @squared_distances.defjvp
-def _squared_distances_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+def _squared_distances_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
     (u, v), (du, dv) = primals, tangents
     # 2 (uᵢ − vⱼ)·(duᵢ − dvⱼ), with the squared terms carried by a column of ones.
     ends = [jnp.concatenate([-z, jnp.ones_like(z[:, :1])], 1) for z in (u, v)]
@@ -55,7 +57,7 @@ def _spread(parameters: tuple[Array, ...], shape: tuple[int, ...]) -> list[Array
     return [jnp.broadcast_to(jnp.reshape(parameter, (-1, 1)), shape) for parameter in parameters]
 
 
-def between(correlate: Correlate, parameters: tuple[Array, ...], u: Array, v: Array) -> Array:
+def _between(correlate: Correlate, parameters: tuple[Array, ...], u: Array, v: Array) -> Array:
     """Correlations (m, n) of the rows of u (m, d) with those of v (n, d), a row at a time."""
     columns = v.T
     spread = _spread(parameters, columns.shape)
@@ -63,7 +65,7 @@ def between(correlate: Correlate, parameters: tuple[Array, ...], u: Array, v: Ar
     return lax.map(row, u)
 
 
-def among(correlate: Correlate, parameters: tuple[Array, ...], u: Array) -> Array:
+def _among(correlate: Correlate, parameters: tuple[Array, ...], u: Array) -> Array:
     """Correlations (n, n) among the rows of u (n, d), with each pair evaluated once.
 
     Step s pairs every point i with point (i + s) mod n. The work of a step fits in cache and is
@@ -85,3 +87,8 @@ def among(correlate: Correlate, parameters: tuple[Array, ...], u: Array) -> Arra
     skewed = padded.ravel()[: 2 * n * n].reshape(n, 2 * n)
     half = skewed[:, :n] + skewed[:, n:]
     return half + half.T + jnp.eye(n, dtype=u.dtype)
+
+
+def matrix(correlate: Correlate, parameters: tuple[Array, ...], u: Array, v: Array | None) -> Array:
+    """Correlations between the rows of u (m, d) and v (n, d), or with None among those of u."""
+    return _among(correlate, parameters, u) if v is None else _between(correlate, parameters, u, v)

@@ -27,18 +27,19 @@ def matern_profile(a: Array, order: int) -> Array:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
-def _matern_of_square(q: Array, order: int) -> Array:
+def matern_of_square(q: Array, order: int) -> Array:
+    """`matern_profile` at a = √q."""
     return matern_profile(jnp.sqrt(q), order)
 
 
-@_matern_of_square.defjvp
+@matern_of_square.defjvp
 def _matern_of_square_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     # The slope in q = a² is the next rougher Matérn. No derivative passes through the square root
     # at zero, so every one that exists there is exact.
     (q,), (dq,) = primals, tangents
-    value = _matern_of_square(q, order)
+    value = matern_of_square(q, order)
     if order > 0:
-        return value, _matern_of_square(q, order - 1) / (2 - 4 * order) * dq
+        return value, matern_of_square(q, order - 1) / (2 - 4 * order) * dq
     return value, jnp.where(q > 0, -value / (2 * jnp.sqrt(jnp.where(q > 0, q, 1.0))), 0.0) * dq
 
 
@@ -49,11 +50,8 @@ class Radial(Stationary):
         """The correlation at |h|², elementwise."""
         raise NotImplementedError
 
-    def among(self, u: Array) -> Array:
-        return self.between(u, u)
-
-    def between(self, u: Array, v: Array) -> Array:
-        return self.profile(pairs.squared_distances(u, v))
+    def matrix(self, u: Array, v: Array | None) -> Array:
+        return self.profile(pairs.squared_distances(u, u if v is None else v))
 
     def factor(self, h: Array, *shape: Array) -> Array:
         return self.profile(h * h)
@@ -74,7 +72,7 @@ class RadialMatern(Radial):
         return f"Matérn {2 * self.order + 1}/2"
 
     def profile(self, square: Array) -> Array:
-        return _matern_of_square((2 * self.order + 1) * square, self.order)
+        return matern_of_square((2 * self.order + 1) * square, self.order)
 
 
 class ProductMatern(Stationary):
@@ -113,7 +111,11 @@ class PowerExponential(Stationary):
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         unknown = Unknown(2.0, box.lower.shape, "logit", (-3.0, 20.0), start=3.0, centre=3.0, spread=3.0)
-        return super().unknowns(box, release).replace(power=per_input("power", self.power, unknown, box, release))
+        return (
+            super()
+            .unknowns(box, release)
+            .replace(power=per_input("power", self.power, unknown, box, release))
+        )
 
 
 class Custom(Stationary):
@@ -142,14 +144,14 @@ class Custom(Stationary):
     def factor(self, h: Array, *shape: Array) -> Array:
         return self.correlate(h.reshape(1, -1)).reshape(h.shape)
 
-    def among(self, u: Array) -> Array:
+    def matrix(self, u: Array, v: Array | None) -> Array:
         def correlate(h: Array) -> Array:
             # Coincident runs correlate fully whatever θ is. Saying so keeps the infinite slope of
             # a user's square root out of the gradient.
             same = jnp.all(h == 0, 0)
             return jnp.where(same, 1.0, self.correlate(jnp.where(same[None], 1.0, h)))
 
-        return pairs.among(correlate, (), u)
+        return pairs.matrix(correlate if v is None else self.correlate, (), u, v)
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         unknown = Unknown(1.0, (), "log", (-9.0, 9.0), spread=2.0)
@@ -168,7 +170,11 @@ def gaussian(theta: Any = None, *, isotropic: bool = False) -> Gaussian:
 
 
 def matern(
-    nu: float = 2.5, theta: Any = None, form: Literal["radial", "product"] = "radial", *, isotropic: bool = False
+    nu: float = 2.5,
+    theta: Any = None,
+    form: Literal["radial", "product"] = "radial",
+    *,
+    isotropic: bool = False,
 ) -> Stationary:
     """The Matérn correlation in a = √(2ν)·|h/θ|; for ν = 5/2 it is (1 + a + a²/3)·e⁻ᵃ.
 
@@ -199,7 +205,9 @@ def cubic(theta: Any = None, *, isotropic: bool = False) -> Cubic:
     return Cubic(checked("theta", theta), isotropic)
 
 
-def custom(function: Callable[..., Array], theta: Any = None, *, isotropic: bool = False, **extra: Any) -> Custom:
+def custom(
+    function: Callable[..., Array], theta: Any = None, *, isotropic: bool = False, **extra: Any
+) -> Custom:
     """A kernel of your own.
 
     Args:

@@ -1,0 +1,156 @@
+"""Where to run a simulator: designs on a box, and samples from a density (lecture section 3.1).
+
+`bounds` is (d, 2), a row (lower, upper) for each input, and every function returns points (n, d).
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurr import inputs
+from jaxsurr.box import Box
+from jaxsurr.numerics import is_concrete
+
+_MOST_GRID_POINTS = 10**7
+_MOST_PROPOSALS = 10**8
+
+
+def _tensor(box: Box, n: Any, axis: Callable[[int], np.ndarray]) -> Array:
+    """All combinations of n points of the unit interval in each input, with the last input fastest."""
+    if np.shape(n) not in ((), box.lower.shape):
+        raise ValueError(f"n must be one count or one for each of the {len(box.lower)} inputs; got {n}")
+    counts = [inputs.count("n", each) for each in np.broadcast_to(n, box.lower.shape)]
+    if (total := np.prod(counts, dtype=float)) > _MOST_GRID_POINTS:
+        raise ValueError(
+            f"this grid has {total:.3g} points, above the limit of {_MOST_GRID_POINTS:,}; use latin_hypercube or sobol"
+        )
+    return box.from_unit(
+        np.stack(np.meshgrid(*map(axis, counts), indexing="ij"), -1).reshape(-1, len(counts))
+    )
+
+
+def random(bounds: Any, n: int, *, key: Array) -> Array:
+    """n independent uniform points."""
+    box = Box.of("bounds", bounds)
+    return box.from_unit(jax.random.uniform(key, (inputs.count("n", n), len(box.lower))))
+
+
+def grid(bounds: Any, n: Any) -> Array:
+    """An evenly spaced grid that includes the ends, with n points an input: one count, or one for each."""
+    return _tensor(Box.of("bounds", bounds), n, lambda k: np.linspace(0, 1, k) if k > 1 else np.array([0.5]))
+
+
+def chebyshev(bounds: Any, n: Any, *, key: Array | None = None) -> Array:
+    """Points that crowd towards the ends, as polynomial interpolation needs.
+
+    Without a key, the grid of the n zeros of Tₙ in each input. With one, n points in all, drawn from the
+    density 1/(π√(1 − u²)) by inverting its distribution function.
+    """
+    box = Box.of("bounds", bounds)
+    if key is None:
+        return _tensor(box, n, lambda k: np.sin(np.pi / 2 * (np.arange(k) + 0.5) / k) ** 2)
+    return box.from_unit(jnp.sin(jnp.pi / 2 * random([(0, 1)] * len(box.lower), n, key=key)) ** 2)
+
+
+@partial(jax.jit, static_argnames=("n", "d", "maximin"))
+def _latin_hypercube(key: Array, n: int, d: int, maximin: bool) -> Array:
+    order, place, swaps = jax.random.split(key, 3)
+    cells = jax.random.permutation(order, jnp.tile(jnp.arange(n)[:, None], (1, d)), independent=True)
+    unit = (cells.astype(float) + jax.random.uniform(place, (n, d))) / n
+    if not maximin or n < 3 or d < 2:
+        return unit
+
+    def crowding(unit: Array, pair: Array) -> Array:
+        """log Σ distance⁻¹⁶ from two rows to the rest: Morris and Mitchell's smooth stand-in for maximin."""
+        others = (jnp.arange(n)[:, None] != pair[None]).all(1)[None]
+        squares = jnp.sum((unit[pair][:, None] - unit[None]) ** 2, -1)
+        return jax.nn.logsumexp(-8 * jnp.log(squares), where=others)
+
+    def swap(unit: Array, choice: Array) -> tuple[Array, None]:
+        pair, column = choice[:2], choice[2]
+        trial = unit.at[pair, column].set(unit[pair[::-1], column])
+        return jnp.where(crowding(trial, pair) < crowding(unit, pair), trial, unit), None
+
+    return lax.scan(
+        swap, unit, jax.random.randint(swaps, (min(200 * n, 50_000), 3), 0, jnp.array([[n, n, d]]))
+    )[0]
+
+
+def latin_hypercube(bounds: Any, n: int, *, key: Array, maximin: bool = False) -> Array:
+    """n points with one in each of n equal slices of every input.
+
+    With `maximin`, coordinates are then swapped between points to push the closest ones apart.
+    """
+    box = Box.of("bounds", bounds)
+    return box.from_unit(_latin_hypercube(key, inputs.count("n", n), len(box.lower), maximin))
+
+
+def sobol(bounds: Any, n: int, *, key: Array | None = None) -> Array:
+    """The first n points of a Sobol sequence, scrambled if a key is given. Powers of two balance best.
+
+    SciPy makes the points, so the key cannot be traced.
+    """
+    from scipy.stats import qmc  # slow to import, and needed nowhere else
+
+    box, n = Box.of("bounds", bounds), inputs.count("n", n)
+    seed = None if key is None else np.asarray(jax.random.key_data(key)).tolist()
+    sequence = qmc.Sobol(len(box.lower), scramble=key is not None, rng=np.random.default_rng(seed))
+    return box.from_unit(sequence.random_base2((n - 1).bit_length())[:n])
+
+
+def accept_reject(
+    density: Callable[[Array], Array], bounds: Any, n: int, *, ceiling: Any, key: Array
+) -> Array:
+    """n independent points from a density on the box.
+
+    Args:
+        density: a JAX function from one point (d,) to a number. It need not integrate to one.
+        ceiling: an upper bound on `density` in the box. The closer it is, the fewer proposals are wasted.
+
+    Raises:
+        ValueError: if the density is seen outside [0, ceiling], or too few proposals are accepted. Under
+            `jit`, the points are NaN instead.
+    """
+    box, n = Box.of("bounds", bounds), inputs.count("n", n)
+    ceiling = inputs.number("ceiling", ceiling, jnp.result_type(float).name)
+    batch = max(n, 4096)
+
+    def propose(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        kept, count, turn, low, high = state
+        where, height = jax.random.split(jax.random.fold_in(key, turn))
+        points = random(bounds, batch, key=where)
+        values = jax.vmap(density)(points).reshape(batch)
+        accepted = ceiling * jax.random.uniform(height, (batch,)) < values
+        kept = kept.at[jnp.where(accepted, count + jnp.cumsum(accepted) - 1, n)].set(points, mode="drop")
+        return (
+            kept,
+            count + accepted.sum(),
+            turn + 1,
+            jnp.minimum(low, values.min()),
+            jnp.maximum(high, values.max()),
+        )
+
+    def sound(low: Array, high: Array) -> Array:
+        return (low >= 0) & (high <= ceiling)
+
+    start = jnp.zeros((n, len(box.lower))), jnp.array(0), jnp.array(0), jnp.zeros(()), jnp.zeros(())
+    turns = max(_MOST_PROPOSALS // batch, 100)
+    kept, count, _, low, high = lax.while_loop(
+        lambda s: (s[1] < n) & (s[2] < turns) & sound(*s[3:]), propose, start
+    )
+    if is_concrete(count):
+        if not sound(low, high):
+            raise ValueError(
+                f"the density must lie in [0, ceiling = {ceiling}], but reached {low if low else high}"
+            )
+        if count < n:
+            raise ValueError(
+                f"only {count} of {turns * batch:,} proposals were accepted, and the density was at most {high}; "
+                "lower the ceiling or narrow the bounds"
+            )
+    return jnp.where(sound(low, high) & (count >= n), kept, jnp.nan)

@@ -1,0 +1,228 @@
+"""The model that `js.fit` returns, and `js.fit` itself."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurr import bases, gls, inputs, trend
+from jaxsurr.box import Box
+from jaxsurr.ensemble import report
+from jaxsurr.ensemble.members import DESIGNS, members
+from jaxsurr.ensemble.mixture import Mixture
+from jaxsurr.ensemble.search import find, pick
+from jaxsurr.ensemble.weighing import weigh
+from jaxsurr.model import Folds, Model, anonymous, finish
+from jaxsurr.numerics import dot, rounding
+from jaxsurr.problem import Problem
+from jaxsurr.records import Record, static
+from jaxsurr.runs import Runs
+from jaxsurr.screening import flag_new_inputs, noise_form, screen
+from jaxsurr.status import Code, Status
+
+
+class Units(Record):
+    """The map from a user's runs to the unit cube and a y in [0, 1]."""
+
+    box: Box
+    lowest: Array
+    span: Array
+
+    def points(self, x: Array) -> Array:
+        """Points (m, d) in the unit cube, with inputs that never varied ignored."""
+        return self.box.to_unit(self.box.pin(x))
+
+    def runs(self, runs: Runs) -> Runs:
+        """Runs on the unit scales."""
+        return Runs(
+            self.points(runs.x),
+            (runs.y - self.lowest) / self.span,
+            runs.noise / self.span / self.span,
+            runs.mask,
+        )
+
+
+class Output(Record):
+    """The model of one column of y."""
+
+    units: Units
+    mixture: Mixture
+    known_noise: Array  # the mean of the given noise variances
+
+    def restore(self, mean: Array, variance: Array, known_noise: Array | float) -> tuple[Array, Array]:
+        """Moments on the unit scale, in the user's units."""
+        return self.units.lowest + self.units.span * mean, self.units.span**2 * variance + known_noise
+
+
+def _columns(runs: Runs) -> tuple[Array, Array]:
+    """y and noise with the outputs, one or several, along a leading axis."""
+    return runs.y.reshape(len(runs.x), -1).T, runs.noise.reshape(len(runs.x), -1).T
+
+
+def _map(function: Callable[[Any], Any], outputs: Any) -> Any:
+    """`lax.map` over the outputs, with no loop to compile for the usual single one."""
+    if len(jax.tree.leaves(outputs)[0]) > 1:
+        return lax.map(function, outputs)
+    return jax.tree.map(lambda leaf: leaf[None], function(pick(outputs, 0)))
+
+
+def _worst(statuses: Status) -> Status:
+    return pick(statuses, jnp.argmax(statuses.code)).replace(evaluations=statuses.evaluations.sum())
+
+
+def _checked(output: Output, status: Status) -> tuple[Output, Status]:
+    """An output that predicts NaN if its fit failed, and its status."""
+    mixture = output.mixture
+    alphas = jnp.where(mixture.weights[:, None] == 0, 0.0, mixture.members.process.system.alpha)
+    status = status.flag(~jnp.isfinite(alphas.sum() + mixture.weights.sum()), Code.NOT_POSITIVE_DEFINITE)
+    return output.replace(units=output.units.replace(span=status.or_nan(output.units.span))), status
+
+
+class Ensemble(Model):
+    """A weighted average of kriging models. Print it for a summary."""
+
+    outputs: Output  # stacked, even if there is one
+    given: Runs
+    noise_form: str = static()
+
+    member_names = tuple(design.name for design in DESIGNS)
+
+    def _by_output(self, function: Callable[[Any], Any], *others: Any) -> Any:
+        """A function of each output, with the outputs along the last axis if y had several columns."""
+        results = _map(lambda each: function(*each), (self.outputs, *others))
+        return jax.tree.map(
+            lambda leaf: jnp.moveaxis(leaf, 0, -1) if self.layout.outputs else leaf[0], results
+        )
+
+    @property
+    def weights(self) -> Array:
+        """The weight of each of `member_names`: (members,), or (members, k) for several outputs."""
+        weights = self.outputs.mixture.weights
+        return jnp.swapaxes(weights, -1, -2) if self.layout.outputs else weights[..., 0, :]
+
+    @property
+    def noise(self) -> Array:
+        """The noise variance, averaged over the runs: one number, or (k,). Zero if the model interpolates."""
+        return _noise(self.compiled_form())
+
+    @property
+    def importance(self) -> Array:
+        """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
+        return report.importance(self.compiled_form())
+
+    @property
+    def runs(self) -> Runs:
+        return self.given
+
+    @property
+    def needs_noise(self) -> bool:
+        return self.noise_form == "per row"
+
+    def mean_at(self, x: Array) -> Array:
+        return self._by_output(lambda o: o.units.lowest + o.units.span * o.mixture.mean(o.units.points(x)))
+
+    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
+        return self._by_output(
+            lambda o: o.restore(*o.mixture.moments(o.units.points(x), noisy), noisy * o.known_noise)
+        )
+
+    def covariance_at(self, x: Array) -> Array:
+        return self._by_output(lambda o: o.units.span**2 * o.mixture.error_covariance(o.units.points(x)))
+
+    def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
+        def of_output(output: Output, noise: Array) -> tuple[Array, Array]:
+            return output.restore(
+                *output.mixture.held_out(folds and folds.labels, noisy), noise if noisy else 0.0
+            )
+
+        return self._by_output(of_output, _columns(self.given)[1])
+
+    def extended(self, runs: Runs, at: Array, capacity: int) -> Self:
+        given = self.given.appended(runs, at, capacity, same_noise=self.noise_form == "one number")
+
+        def extend(each: tuple[Output, Array, Array]) -> tuple[Output, Status]:
+            output, y, noise = each
+            used, status, _ = screen(given.replace(y=y, noise=noise), self.status, output.mixture.noise == 0)
+            mixture = output.mixture.extended(output.units.runs(used), at, len(runs.x))
+            return _checked(output.replace(mixture=mixture), flag_new_inputs(status, output.units.box, used))
+
+        outputs, statuses = _map(extend, (self.outputs, *_columns(given)))
+        return self.replace(outputs=outputs, given=given, status=pick(statuses, jnp.argmax(statuses.code)))
+
+    def summary(self) -> str:
+        return report.summary(self)
+
+
+@jax.jit
+def _noise(model: Ensemble) -> Array:
+    return model._by_output(lambda output: output.known_noise + output.units.span**2 * output.mixture.noise)
+
+
+def _fit_output(runs: Runs, estimate_noise: Array, known_noise: bool, tol: Any) -> tuple[Output, Status]:
+    runs, status, replicated = screen(runs, Status.clean(runs.y.dtype), ~estimate_noise)
+    rows = runs.mask.sum()
+    typical_noise = dot(runs.noise, runs.mask) / rows
+    # A constant y has no span of its own, and gets that of its noise or its rounding.
+    span = jnp.maximum(
+        jnp.ptp(runs.y), lax.stop_gradient(jnp.maximum(rounding(runs.y), jnp.sqrt(typical_noise)))
+    )
+    units = Units(Box.around(runs.x), runs.y.min(), span)
+    runs = units.runs(runs)
+    box, one = Box.around(lax.stop_gradient(runs.x)), jnp.ones_like(span)
+    problem = Problem(
+        runs, box, trend.plain(bases.monomial(0), box), 0 * one[None], one, gls.jitter(rows), False
+    )
+
+    candidates = members(problem, known_noise)
+    found = find(problem, candidates, estimate_noise, estimate_noise & replicated, tol)
+    mixture = weigh(problem, candidates, found, replicated)
+    status = status.replace(evaluations=found.minima.evaluations.sum(), jitter=problem.jitter)
+    status = status.flag(dot(mixture.weights, found.minima.converged) < 0.5, Code.OUT_OF_EVALUATIONS)
+    return _checked(Output(units, mixture, typical_noise), status)
+
+
+@partial(jax.jit, static_argnames=("layout", "known_noise"))
+def _fit(given: Runs, estimate_noise: Array, tol: Any, layout: inputs.Layout, known_noise: bool) -> Ensemble:
+    outputs, statuses = _map(
+        lambda column: _fit_output(
+            given.replace(y=column[0], noise=column[1]), estimate_noise, known_noise, tol
+        ),
+        _columns(given),
+    )
+    return Ensemble(layout, _worst(statuses), outputs, given, "")
+
+
+def fit(
+    x: Any, y: Any, noise: Any = None, *, mask: Any = None, tol: float | None = None, dtype: Any = None
+) -> Ensemble:
+    """The best surrogate that jaxsurr can make of these runs, with nothing to choose.
+
+    It averages kriging models that look for additive structure, logarithmic scales in x and y,
+    roughness and oblique directions, and widens their intervals for all that was estimated.
+
+    Args:
+        x: inputs (n, d) or (n,), as an array, a list or a DataFrame.
+        y: responses (n,), or (n, k) for k outputs, which are modelled one by one.
+        noise: the variance of the error in y: one number, one per row, or one per entry of y. Zero
+            interpolates. None finds out from the data, and interpolates unless they show noise.
+        mask: (n,), False in rows to leave out, whatever they hold.
+        tol: as for `js.kriging.fit`.
+        dtype: `jnp.float32`, for devices without float64.
+
+    Returns:
+        A model for `js.predict`, with `.noise`, `.importance`, `.weights` and `.status`. It is
+        differentiable in x, y and noise.
+
+    Raises:
+        ValueError: for bad input. Under `jit`, `vmap` or `grad`, a failure that depends on values sets
+            `.status` instead, and the model predicts NaN.
+    """
+    runs, layout = inputs.training(x, y, noise, mask, dtype, several_outputs=True)
+    form, tol = noise_form(noise), inputs.number("tol", tol, layout.dtype, zero=True)
+    model = _fit(
+        inputs.padded(runs), form == "estimated", tol, anonymous(layout), form in ("one number", "per row")
+    )
+    return finish(model.replace(noise_form=form if form in ("one number", "per row") else "found"), layout)

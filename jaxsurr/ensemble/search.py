@@ -1,0 +1,109 @@
+"""Finding every member's parameters, and deciding whether the data are noisy."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurr import estimators, gls, optimize
+from jaxsurr.ensemble.members import DESIGNS, DIRECTIONS, Member, objective
+from jaxsurr.optimize import Minimum
+from jaxsurr.problem import Problem
+
+PILOT_ROWS = 400  # with more runs, the members compete on this many first
+_FINALISTS = 2  # and this many go on to all the runs
+_BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
+_EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
+_CANDIDATES = np.array([0.0, -1.0, 1.0, -2.0])  # starts, as multiples of `reach`
+
+
+class Found(NamedTuple):
+    """Each member's minimum, whose value is infinite if the member failed or dropped out."""
+
+    minima: Minimum
+    noisy: Array
+
+
+def pick(tree: Any, index: Any) -> Any:
+    """Entry `index` of every array in a pytree."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], tree)
+
+
+def _along_axes(t: Array, leader: Array, member: Member) -> Array:
+    """t with its oblique directions set along the inputs that have the shortest lengths in `leader`."""
+    lengths = leader[member.entries("theta")]
+    rank = jnp.sum(lengths[:, None] > lengths[None, :], 1)
+    return t.at[member.entries("projection")].set(
+        0.3 * (rank[None] == np.arange(DIRECTIONS)[:, None]).astype(t.dtype).ravel()
+    )
+
+
+def _searches(problem: Problem, members: Member, starts: Array | None, budgets: Array, tol: Any) -> Minimum:
+    """Minima (2, members): of each member with a nugget, and then from there without one.
+
+    The nugget smooths the objective, so this order finds better interpolants than a direct search does.
+    """
+    count = len(DESIGNS)
+    tol = estimators.tolerance(problem) if tol is None else tol
+
+    def step(points: Array, stage: Array) -> tuple[Array, Minimum]:
+        index, exact = stage % count, stage >= count
+        member = pick(members, index).without_noise(exact)
+        start = points[index]
+        if starts is None:
+            # An input that never varied keeps its prior length, and must not be taken for a short one.
+            leader = points[0].at[member.entries("theta")].add(jnp.where(problem.box.varies, 0.0, 100.0))
+            start = jnp.where(exact, start, _along_axes(start, leader, member))
+        candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.reach[None]
+        candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])
+        found = optimize.search(
+            objective, (problem, member), candidates[None], member.bounds, tol, budgets.ravel()[stage]
+        )
+        return points.at[index].set(found.t), found
+
+    minima = lax.scan(step, jnp.asarray(members.start) if starts is None else starts, np.arange(2 * count))[1]
+    return jax.tree.map(lambda leaf: leaf.reshape(2, count, *leaf.shape[1:]), minima)
+
+
+def _pilot(problem: Problem) -> Problem:
+    """The problem on at most PILOT_ROWS runs, spread evenly over y and independent of the rows' order."""
+    runs, rows = problem.runs, problem.rows
+    tie_break = jnp.sum(runs.x * np.sqrt(np.arange(2.0, 2 + runs.x.shape[1]), dtype=runs.x.dtype)[None], 1)
+    order = jnp.lexsort((tie_break, runs.y, -runs.mask))
+    ranks = jnp.round(
+        jnp.arange(PILOT_ROWS, dtype=rows.dtype) * jnp.maximum((rows - 1) / (PILOT_ROWS - 1), 1)
+    )
+    runs = pick(runs, order[ranks.astype(int)])
+    return problem.replace(runs=runs, jitter=gls.jitter(runs.mask.sum()))
+
+
+def _scores(minima: Minimum, members: Member, problem: Problem) -> Array:
+    """Minima on a rough common footing: each entry of an oblique direction costs one unit."""
+    directions = np.array([design.directions for design in DESIGNS], problem.jitter.dtype)
+    return minima.value + (directions * problem.box.root_inputs**2)[None]
+
+
+def find(problem: Problem, members: Member, may_be_noisy: Array, must_be_noisy: Array, tol: Any) -> Found:
+    """The members' parameters, all with a nugget or all without. They carry no derivatives."""
+    problem, members = lax.stop_gradient((problem, members))
+    wanted = jnp.stack([jnp.array(True), ~must_be_noisy])[:, None] & np.ones((1, len(DESIGNS)), bool)
+    if len(problem.runs.x) <= PILOT_ROWS:
+        minima = _searches(problem, members, None, _BUDGET * wanted.astype(int), tol)
+    else:
+        pilot = _searches(_pilot(problem), members, None, _BUDGET * wanted.astype(int), tol)
+        large = problem.rows > PILOT_ROWS
+        place = jnp.argsort(jnp.argsort(_scores(pilot, members, problem).min(0)))
+        budgets = _FINAL_BUDGET * (wanted & (place < _FINALISTS)[None] & large).astype(int)
+        final = _searches(problem, members, pilot.t[0], budgets, tol)
+        minima = optimize.choose(
+            large, final._replace(evaluations=final.evaluations + pilot.evaluations), pilot
+        )
+
+    scores = _scores(minima, members, problem)
+    # A nugget at the level of the jitter only stands for rounding.
+    nugget = jnp.exp(minima.t[0, jnp.argmin(scores[0])][members.entries("nugget")][0])
+    evident = (scores[1].min() - scores[0].min() > _EVIDENCE_OF_NOISE) & (nugget > 100 * problem.jitter)
+    noisy = must_be_noisy | may_be_noisy & evident
+    return Found(pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0)), noisy)

@@ -1,0 +1,90 @@
+"""How far to trust each member, given that its parameters were estimated from the same runs.
+
+Near the estimate, moving a parameter tⱼ changes the predictor as would a further trend term with the
+values (∂R/∂tⱼ)·α at the runs. Solving the system again with those terms, under their prior, gives what
+estimating t has cost: the number of parameters that the data determined, Laplace's Occam factor, and the
+growth of each leave-one-out error. The Gram matrix of the terms is the average information of Gilmour,
+Thompson and Cullis (1995).
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurr import estimators, gls, optimize, warping
+from jaxsurr.ensemble.members import Member, objective, penalty, warped_runs
+from jaxsurr.ensemble.mixture import Fitted, Mixture
+from jaxsurr.ensemble.search import Found, pick
+from jaxsurr.numerics import dot, eps
+from jaxsurr.problem import Problem
+from jaxsurr.process import Process
+
+_INFLATION = 3.5  # the variance grows by exp(this × determined parameters / runs); set by held-out coverage
+_NEGLIGIBLE = 0.002  # a member with less weight is dropped, and costs nothing to predict with
+_FINE_SCALE = 0.1  # scatter well below this share of y's spread is as likely the solver's own as noise
+
+
+def _sensitivities(t: Array, member: Member, problem: Problem, alpha: Array) -> Array:
+    """The derivatives (n, len(t)) of Rα − warped y in t, at fixed α, a row at a time."""
+
+    def row(run: tuple[Array, Array, Array]) -> Array:
+        def fitted_less_observed(t: Array) -> Array:
+            parameters = member.parameters(t)
+            covariance, (x, y, own) = parameters.covariance, run
+            fitted = dot(covariance.kernel(x[None], problem.runs.x)[0], alpha) + covariance.nugget * own
+            return fitted - warping.warp(y, parameters.y_warp)
+
+        return jax.grad(fitted_less_observed)(t)
+
+    return lax.map(jax.checkpoint(row), (problem.runs.x, problem.runs.y, alpha)) * problem.runs.mask[:, None]
+
+
+def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[Fitted, Array]:
+    """A member at its minimum t, and its score: lower is better, on the scale of a log likelihood."""
+    member = member.without_noise(~noisy)
+    t = optimize.follow(objective, t, (problem, member), member.bounds)
+    parameters = member.parameters(t)
+    warped = problem.replace(runs=warped_runs(problem.runs, parameters.y_warp))
+    covariance = parameters.covariance.replace(nugget=jnp.where(noisy, parameters.covariance.nugget, 0.0))
+    system = gls.factorise(*warped.arrays(covariance))
+    if covariance.sigma2 is None:
+        covariance = covariance.replace(sigma2=estimators.best_sigma2("reml", warped, system))
+
+    spread = jnp.where(member.free & jnp.isfinite(member.spread), member.spread, 0.0)
+    further = (
+        _sensitivities(t, member, problem, system.alpha) * (spread / jnp.sqrt(2 * covariance.sigma2))[None]
+    )
+    ridge = jnp.concatenate([warped.ridge(covariance), jnp.ones_like(t)])
+    wider = gls.solve(system.lower, jnp.concatenate([warped.terms, further], 1), warped.y, ridge)
+    determined = wider.fit.leverage.sum() - 1
+    occam = (gls.log_det(wider.fit.root) - gls.log_det(system.fit.root)) / 2
+    optimism = jnp.fmin(wider.held_out()[1] / system.held_out()[1], 50.0)
+    rows = problem.rows
+    # The second factor stands for Student's t, since σ² is estimated too.
+    inflation = jnp.exp(_INFLATION * determined / rows) * (1 + 2.5 / (rows - 1))
+    fitted = Fitted(Process(warped, covariance, system), parameters.y_warp, inflation, optimism)
+
+    # The evidence judges a member on the warped scale, and the errors on the user's. Both count.
+    likelihood = estimators.likelihood_of("reml", warped, covariance.sigma2, system.likelihood_terms)
+    evidence = likelihood + penalty(t, member, warped, parameters.y_warp) + occam
+    errors = (fitted.held_out(None)[0] - problem.runs.y) * problem.runs.mask
+    return fitted, (evidence + rows / 2 * jnp.log(jnp.sum(errors**2) + eps(t) ** 2)) / 2
+
+
+def weigh(problem: Problem, members: Member, found: Found, replicated: Array) -> Mixture:
+    """The mixture of the members at their minima. `replicated` says that repeated runs have shown noise."""
+    alive = jnp.isfinite(found.minima.value)
+    # A member that dropped out is filled with a copy of the best, so that all its arrays are finite.
+    source = jnp.where(alive, jnp.arange(len(alive)), jnp.argmin(found.minima.value))
+    fitted, scores = lax.map(
+        lambda index: _assess(found.minima.t[index], pick(members, index), problem, found.noisy), source
+    )
+    # No member is the true model, so the scores are tempered: raw ones would give one member everything.
+    weights = jax.nn.softmax(-scores / jnp.sqrt(problem.rows), where=alive & jnp.isfinite(scores))
+    weights = jnp.maximum(weights - _NEGLIGIBLE, 0.0)
+    mixture = Mixture(fitted, weights / weights.sum(), jnp.zeros_like(problem.rows))
+
+    # Without repeated runs, nothing tells noise from variation finer than the runs resolve, such as a
+    # mesh's. That variation is part of the response, so its expected share stays in the variance.
+    fine = _FINE_SCALE**2 * jnp.var(problem.runs.y, where=problem.runs.mask > 0) + eps(scores)
+    return mixture.replace(fine_share=jnp.where(replicated, 0.0, 0.5 * fine / (fine + mixture.noise)))

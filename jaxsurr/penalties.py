@@ -1,0 +1,68 @@
+"""How strongly to shrink a linear model's coefficients, chosen from the data."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurr import gls, optimize
+from jaxsurr.numerics import dot, eps, rounding
+
+
+def _minimiser(
+    loss: Callable[[gls.LeastSquares, Array], Array],
+    terms: Array,
+    y: Array,
+    limits: Callable[[Array], tuple[Array, Array]],
+) -> Array:
+    """The penalty λ with the least `loss(fit, λ)`, between `limits(squared singular values)`.
+
+    One SVD makes every trial fit O(np). It has no derivative where singular values coincide, as on an
+    orthogonal design, so the answer's derivative comes from the ordinary fit.
+    """
+    still = lax.stop_gradient(y)
+    left, singular, _ = jnp.linalg.svd(lax.stop_gradient(terms), full_matrices=False)
+
+    def rotated(t: Array, _: None) -> Array:
+        root = jnp.sqrt(singular**2 + jnp.exp(t))
+        beta = dot(still, left) * singular / root**2
+        residual = still - dot(left, singular * beta)
+        # Directions beyond the n-th are untouched by the data, and keep the bare penalty.
+        diagonal = jnp.concatenate([root, jnp.repeat(jnp.exp(t / 2), terms.shape[1] - len(root))])
+        total = jnp.sum(residual**2) + jnp.exp(t[0]) * jnp.sum(beta**2)
+        fit = gls.LeastSquares(left * (singular / root)[None], jnp.diag(diagonal), beta, residual, total)
+        return loss(fit, jnp.exp(t[0]))
+
+    def direct(t: Array, data: tuple[Array, Array]) -> Array:
+        return loss(gls.least_squares(*data, jnp.repeat(jnp.exp(t / 2), terms.shape[1])), jnp.exp(t[0]))
+
+    bounds = lax.stop_gradient(jnp.log(jnp.stack(limits(singular**2))))
+    starts = jnp.linspace(bounds[0], bounds[1], 60)[None, :, None]
+    found = optimize.search(rotated, None, starts, bounds[None], eps(y), 120)
+    return jnp.exp(optimize.follow(direct, found.t, (terms, y), bounds[None])[0])
+
+
+def cross_validated_ridge(terms: Array, y: Array) -> Array:
+    """The λ with the least sum of squared leave-one-out errors, for F (n, p) and y (n,)."""
+
+    def loss(fit: gls.LeastSquares, _: Array) -> Array:
+        return jnp.log(jnp.sum(fit.held_out()[0] ** 2) + rounding(y) ** 2)
+
+    def limits(squares: Array) -> tuple[Array, Array]:
+        smallest = jnp.min(jnp.where(squares > eps(y) ** 1.5 * squares[0], squares, squares[0]))
+        return eps(y) ** 0.4 * smallest, 1e4 * squares[0]
+
+    return _minimiser(loss, terms, y, limits)
+
+
+def likeliest_noise(terms: Array, y: Array, rows: Array) -> Array:
+    """The σ² that maximises the density of y ~ N(0, FFᵀ + σ²I) over so many `rows`."""
+
+    def loss(fit: gls.LeastSquares, sigma2: Array) -> Array:
+        return (
+            (rows - terms.shape[1]) * jnp.log(sigma2) + gls.log_det(fit.root) + fit.sum_of_squares / sigma2
+        ) / 2
+
+    return _minimiser(
+        loss, terms, y, lambda _: (1e4 * rounding(y) ** 2, 10 * jnp.sum(y**2) + 1e5 * rounding(y) ** 2)
+    )

@@ -1,0 +1,49 @@
+"""The optimiser driver on problems with known answers."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from helpers import close
+
+from jaxsurr.optimize import minimize
+
+WIDE = np.array([[-5.0, 5.0]] * 2)
+ORIGIN = np.zeros((1, 1, 2))
+
+
+def test_rosenbrock_with_the_objective_traced_once():
+    traces = []
+
+    def rosenbrock(t, a):
+        traces.append(t)
+        return (a - t[0]) ** 2 + 100 * (t[1] - t[0] ** 2) ** 2
+
+    found = minimize(rosenbrock, 1.0, np.array([[[-1.2, 1.0], [-4.0, 4.0]]]), WIDE, tol=1e-14)
+    close(found.t, [1, 1], 1e-6)
+    assert found.converged and len(traces) == 1
+
+
+def test_it_backs_away_from_where_the_objective_fails():
+    def cliff(t, _):
+        return jnp.sum(-jnp.log(0.3 - t) - 20 * t)
+
+    close(minimize(cliff, None, ORIGIN, WIDE, tol=1e-14).t, [0.25, 0.25], 1e-6)
+    assert minimize(cliff, None, ORIGIN + 1, WIDE).value == np.inf
+
+
+def test_several_searches_keep_the_best():
+    found = minimize(
+        lambda t, _: jnp.sum((t**2 - 4) ** 2 + t), None, np.array([[[2.0, 2]], [[-2.0, -2]]]), WIDE
+    )
+    assert (found.t < -2).all()
+
+
+def test_derivatives_of_the_minimiser_with_one_coordinate_at_its_bound():
+    def solve(a):
+        bounds = np.array([[-9.0, 9.0], [-9.0, 1.0]])
+        return minimize(lambda t, a: (t[0] - a**2 * t[1]) ** 2 + (t[1] - a) ** 2, a, ORIGIN, bounds, 1e-14).t
+
+    value, first, second = jax.jit(lambda a: (solve(a), jax.jacrev(solve)(a), jax.hessian(solve)(a)))(2.0)
+    close(value, [4, 1], 1e-6)
+    close(first, [4, 0], 1e-6)
+    close(second, [2, 0], 1e-6)
