@@ -54,7 +54,7 @@ class _Iterate(NamedTuple):
 
 
 def _lbfgs(
-    function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array
+    rival: Any, function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array
 ) -> Minimum:
     """Projected L-BFGS from the best of `starts` (k, p).
 
@@ -95,7 +95,8 @@ def _lbfgs(
         direction, memory = direct.update(pull, memory, t)
         direction = jnp.where(movable, -direction, 0.0)
 
-        settled = (-jnp.sum(pull * direction) <= 2 * tol) & (gain <= 10 * tol) | jnp.all(pull == 0)
+        enough = tol if rival is None else tol + 1e-3 * jnp.maximum(value - rival, 0.0)
+        settled = (-jnp.sum(pull * direction) <= 2 * enough) & (gain <= 10 * enough) | jnp.all(pull == 0)
         stuck = (retreats >= _MOST_RETREATS) | (slope <= 0) & (-slope <= 0.1 * tol)
         shorter = step * jnp.clip(jnp.nan_to_num(slope / (2 * (slope + gain))), 0.1, 0.5)
         return (
@@ -186,10 +187,14 @@ def search(
     tol: Any,
     budget: Any,
     optimizer: Any = None,
+    rival: Any = None,
 ) -> Minimum:
-    """`minimize`, without derivatives in the data."""
+    """`minimize`, without derivatives in the data.
+
+    If only values below `rival` are of use, L-BFGS gives up once it is too slow to get there.
+    """
     data, starts, bounds, tol = lax.stop_gradient((data, starts, bounds, tol))
-    method = _lbfgs if optimizer is None else partial(_descend, optimizer)
+    method = partial(_lbfgs, rival) if optimizer is None else partial(_descend, optimizer)
 
     def one(starts: Array) -> Minimum:
         return method(lambda t: objective(t, data), starts, bounds, tol, budget)

@@ -16,6 +16,7 @@ from jaxsurr.records import Record
 from jaxsurr.runs import Runs
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(6)
+_DISAGREEMENT = 2.0  # members fitted to the same runs share errors, so their variance counts double
 
 
 class Fitted(Record):
@@ -72,7 +73,7 @@ class Mixture(Record):
 
     def _combine(self, parts: Array, noisy: bool) -> tuple[Array, Array]:
         mean, mse, noise = jnp.sum(self.weights[:, None, None] * parts, 0)
-        disagreement = dot(self.weights, (parts[:, 0] - mean[None]) ** 2)
+        disagreement = _DISAGREEMENT * dot(self.weights, (parts[:, 0] - mean[None]) ** 2)
         return mean, mse + disagreement + (noise if noisy else self.fine_share * noise)
 
     def mean(self, x: Array) -> Array:
@@ -105,9 +106,8 @@ class Mixture(Record):
         parts, covariances = self._each(of_member, [(3, len(x)), (len(x), len(x))])
         mean, variance = self._combine(parts, False)
         apart = parts[:, 0] - mean[None]
-        total = jnp.sum(self.weights[:, None, None] * covariances, 0) + dot(
-            apart.T * self.weights[None], apart
-        )
+        between = _DISAGREEMENT * dot(apart.T * self.weights[None], apart)
+        total = jnp.sum(self.weights[:, None, None] * covariances, 0) + between
         return jnp.fill_diagonal(total, variance, inplace=False)
 
     @property

@@ -40,15 +40,24 @@ def _along_axes(t: Array, leader: Array, member: Member) -> Array:
     )
 
 
-def _searches(problem: Problem, members: Member, starts: Array | None, budgets: Array, tol: Any) -> Minimum:
+def _handicaps(problem: Problem) -> Array:
+    """What puts the members' minima on a rough common footing: one unit for each entry of a direction."""
+    directions = np.array([design.directions for design in DESIGNS], problem.jitter.dtype)
+    return directions * problem.box.root_inputs**2
+
+
+def _searches(
+    problem: Problem, members: Member, starts: Array | None, budgets: Array, may_be_noisy: Array, tol: Any
+) -> Minimum:
     """Minima (2, members): of each member with a nugget, and then from there without one.
 
     The nugget smooths the objective, so this order finds better interpolants than a direct search does.
     """
-    count = len(DESIGNS)
+    count, handicaps = len(DESIGNS), _handicaps(problem)
     tol = estimators.tolerance(problem) if tol is None else tol
 
-    def step(points: Array, stage: Array) -> tuple[Array, Minimum]:
+    def step(state: tuple[Array, Array], stage: Array) -> tuple[tuple[Array, Array], Minimum]:
+        points, best = state
         index, exact = stage % count, stage >= count
         member = pick(members, index).without_noise(exact)
         start = points[index]
@@ -58,12 +67,17 @@ def _searches(problem: Problem, members: Member, starts: Array | None, budgets: 
             start = jnp.where(exact, start, _along_axes(start, leader, member))
         candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.reach[None]
         candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])
+        # A member this far behind the best will get next to no weight, so it need not be polished.
+        best = jnp.where((stage == count) & ~may_be_noisy, jnp.inf, best)
+        rival = best - handicaps[index] + 4 * jnp.sqrt(problem.rows) + _EVIDENCE_OF_NOISE
+        budget = budgets.ravel()[stage]
         found = optimize.search(
-            objective, (problem, member), candidates[None], member.bounds, tol, budgets.ravel()[stage]
+            objective, (problem, member), candidates[None], member.bounds, tol, budget, rival=rival
         )
-        return points.at[index].set(found.t), found
+        return (points.at[index].set(found.t), jnp.minimum(best, found.value + handicaps[index])), found
 
-    minima = lax.scan(step, jnp.asarray(members.start) if starts is None else starts, np.arange(2 * count))[1]
+    first = jnp.asarray(members.start) if starts is None else starts, jnp.full_like(problem.rows, jnp.inf)
+    minima = lax.scan(step, first, np.arange(2 * count))[1]
     return jax.tree.map(lambda leaf: leaf.reshape(2, count, *leaf.shape[1:]), minima)
 
 
@@ -79,31 +93,25 @@ def _pilot(problem: Problem) -> Problem:
     return problem.replace(runs=runs, jitter=gls.jitter(runs.mask.sum()))
 
 
-def _scores(minima: Minimum, members: Member, problem: Problem) -> Array:
-    """Minima on a rough common footing: each entry of an oblique direction costs one unit."""
-    directions = np.array([design.directions for design in DESIGNS], problem.jitter.dtype)
-    return minima.value + (directions * problem.box.root_inputs**2)[None]
-
-
 def find(problem: Problem, members: Member, may_be_noisy: Array, must_be_noisy: Array, tol: Any) -> Found:
     """The members' parameters, all with a nugget or all without. They carry no derivatives."""
     problem, members = lax.stop_gradient((problem, members))
     wanted = jnp.stack([jnp.array(True), ~must_be_noisy])[:, None] & np.ones((1, len(DESIGNS)), bool)
     if len(problem.runs.x) <= PILOT_ROWS:
-        minima = _searches(problem, members, None, _BUDGET * wanted.astype(int), tol)
+        minima = _searches(problem, members, None, _BUDGET * wanted.astype(int), may_be_noisy, tol)
     else:
-        pilot = _searches(_pilot(problem), members, None, _BUDGET * wanted.astype(int), tol)
+        pilot = _searches(_pilot(problem), members, None, _BUDGET * wanted.astype(int), may_be_noisy, tol)
         large = problem.rows > PILOT_ROWS
-        place = jnp.argsort(jnp.argsort(_scores(pilot, members, problem).min(0)))
+        place = jnp.argsort(jnp.argsort(pilot.value.min(0) + _handicaps(problem)))
         budgets = _FINAL_BUDGET * (wanted & (place < _FINALISTS)[None] & large).astype(int)
-        final = _searches(problem, members, pilot.t[0], budgets, tol)
+        final = _searches(problem, members, pilot.t[0], budgets, may_be_noisy, tol)
         minima = optimize.choose(
             large, final._replace(evaluations=final.evaluations + pilot.evaluations), pilot
         )
 
-    scores = _scores(minima, members, problem)
-    # A nugget at the level of the jitter only stands for rounding.
-    nugget = jnp.exp(minima.t[0, jnp.argmin(scores[0])][members.entries("nugget")][0])
-    evident = (scores[1].min() - scores[0].min() > _EVIDENCE_OF_NOISE) & (nugget > 100 * problem.jitter)
+    with_noise, without = minima.value + _handicaps(problem)[None]
+    # A tiny nugget is mostly rounding, or faint effects that the member leaves out. It needs more evidence.
+    log_nugget = minima.t[0, jnp.argmin(with_noise)][members.entries("nugget")][0]
+    evident = without.min() - with_noise.min() > _EVIDENCE_OF_NOISE + 2 * jnp.maximum(-14 - log_nugget, 0.0)
     noisy = must_be_noisy | may_be_noisy & evident
     return Found(pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0)), noisy)

@@ -19,7 +19,7 @@ from jaxsurr.numerics import dot, eps
 from jaxsurr.problem import Problem
 from jaxsurr.process import Process
 
-_INFLATION = 3.5  # the variance grows by exp(this × determined parameters / runs); set by held-out coverage
+_INFLATION = 8.0  # the variance grows by this × determined parameters / runs; set by held-out coverage
 _NEGLIGIBLE = 0.002  # a member with less weight is dropped, and costs nothing to predict with
 _FINE_SCALE = 0.1  # scatter well below this share of y's spread is as likely the solver's own as noise
 
@@ -61,7 +61,7 @@ def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[F
     optimism = jnp.fmin(wider.held_out()[1] / system.held_out()[1], 50.0)
     rows = problem.rows
     # The second factor stands for Student's t, since σ² is estimated too.
-    inflation = jnp.exp(_INFLATION * determined / rows) * (1 + 2.5 / (rows - 1))
+    inflation = (1 + _INFLATION * determined / rows) * (1 + 2.5 / (rows - 1))
     fitted = Fitted(Process(warped, covariance, system), parameters.y_warp, inflation, optimism)
 
     # The evidence judges a member on the warped scale, and the errors on the user's. Both count.
