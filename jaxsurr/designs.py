@@ -138,6 +138,7 @@ def accept_reject(
     def sound(low: Array, high: Array) -> Array:
         return (low >= 0) & (high <= ceiling)
 
+    start: tuple[Array, ...]
     start = jnp.zeros((n, len(box.lower))), jnp.array(0), jnp.array(0), jnp.zeros(()), jnp.zeros(())
     turns = max(_MOST_PROPOSALS // batch, 100)
     kept, count, _, low, high = lax.while_loop(

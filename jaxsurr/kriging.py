@@ -11,11 +11,9 @@ from jax import Array
 
 from jaxsurr import bases, estimators, gls, inputs, kernels, optimize, text
 from jaxsurr.bases.base import Basis, as_basis
-from jaxsurr.box import Box
 from jaxsurr.estimators import ESTIMATORS, Estimator
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.model import Folds, Model, anonymous, finish
-from jaxsurr.numerics import dot, is_concrete
 from jaxsurr.parameters import Search, Unknown
 from jaxsurr.problem import Covariance, Problem, pose
 from jaxsurr.process import Process
@@ -92,7 +90,7 @@ class Kriging(Model):
         return self.process.error_covariance(self._seen(x))
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        mean, variance = self.process.held_out(folds and folds.labels)
+        mean, variance = self.process.held_out(folds.labels if folds else None)
         return mean, variance + self.process.row_noise if noisy else variance
 
     def extended(self, runs: Runs, at: Array, capacity: int) -> Self:

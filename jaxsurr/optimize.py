@@ -112,7 +112,7 @@ def _lbfgs(
         )
 
     first = _Iterate(starts[0], jnp.array(jnp.inf, zero.dtype), zero, zero, blank)
-    state = first, jnp.ones((), zero.dtype), 0, 0, False
+    state: tuple[Any, ...] = first, jnp.ones((), zero.dtype), 0, 0, False
     best, _, _, count, done = lax.while_loop(lambda state: ~state[4] & (state[3] < budget), turn, state)
     return Minimum(best.t, best.value, done.astype(zero.dtype), count.astype(zero.dtype))
 
@@ -143,8 +143,8 @@ def _descend(
         # A zero first step is a warm-up schedule, not a minimum.
         still = jnp.all(stepped == t) & (best.evaluations > 0)
         converged = jnp.isfinite(value) & ((jnp.sum(pull**2) <= tol) | still)
-        kept = choose(value < best.value, (t, value), (best.t, best.value))
-        best = Minimum(*kept, converged.astype(t.dtype), best.evaluations + 1)
+        kept, lowest = choose(value < best.value, (t, value), (best.t, best.value))
+        best = Minimum(kept, lowest, converged.astype(t.dtype), best.evaluations + 1)
         return best, jnp.where(jnp.isfinite(value), stepped, (t + best.t) / 2), memory, converged
 
     t = starts[jnp.argmin(lax.map(bounded, starts))]
@@ -209,8 +209,8 @@ def search(
 def minimize(
     objective: Objective,
     data: Any,
-    starts: Array,
-    bounds: Array,
+    starts: Any,
+    bounds: Any,
     tol: Any = 1e-6,
     budget: Any = 200,
     optimizer: Any = None,

@@ -10,7 +10,7 @@ from jax.scipy.special import logit
 
 from jaxsurr.records import Record, static
 
-_LINKS = {
+_LINKS: dict[str, tuple[Any, Any]] = {
     "log": (jnp.exp, jnp.log),
     "logit": (jax.nn.sigmoid, logit),
     "identity": (lambda t: t, lambda value: value),

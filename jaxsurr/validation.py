@@ -10,7 +10,6 @@ from jax import Array
 
 from jaxsurr import inputs
 from jaxsurr.model import Folds, Model
-from jaxsurr.numerics import is_concrete
 from jaxsurr.prediction import Prediction
 
 

@@ -24,7 +24,7 @@ def _recur(recurrence: Recurrence, times_u: Callable[[Array], Array], first: Arr
         before, current = carry
         return (current, row[0] * times_u(current) + row[1] * current - row[2] * before), current
 
-    rows = np.array([*recurrence, (0, 0, 0)], first.dtype)
+    rows = jnp.array([*recurrence, (0, 0, 0)], first.dtype)
     return jnp.moveaxis(lax.scan(step, (jnp.zeros_like(first), first), rows)[1], 0, -1)
 
 
@@ -111,7 +111,7 @@ class Polynomial(Product):
         first = jnp.zeros((len(slope), len(a)), slope.dtype).at[:, 0].set(1)
         each = _recur(twin.recurrence, lambda value: slope * dot(value, times_u) + shift * value, first)
 
-        def multiply(total: Array, one_input: tuple[Array, Array]) -> tuple[Array, None]:
+        def multiply(total: Array, one_input: tuple[Array, Any]) -> tuple[Array, None]:
             matrix, degrees = one_input
             return total * matrix[degrees][:, degrees], None
 

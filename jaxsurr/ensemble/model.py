@@ -90,7 +90,7 @@ class Ensemble(Model):
 
     member_names = tuple(design.name for design in DESIGNS)
 
-    def _by_output(self, function: Callable[[Any], Any], *others: Any) -> Any:
+    def _by_output(self, function: Callable[..., Any], *others: Any) -> Any:
         """A function of each output, with the outputs along the last axis if y had several columns."""
         results = _map(lambda each: function(*each), (self.outputs, *others))
         return jax.tree.map(
@@ -135,7 +135,7 @@ class Ensemble(Model):
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         def of_output(output: Output, noise: Array) -> tuple[Array, Array]:
             return output.restore(
-                *output.mixture.held_out(folds and folds.labels, noisy), noise if noisy else 0.0
+                *output.mixture.held_out(folds.labels if folds else None, noisy), noise if noisy else 0.0
             )
 
         return self._by_output(of_output, _columns(self.given)[1])

@@ -77,7 +77,7 @@ def _searches(
         return (points.at[index].set(found.t), jnp.minimum(best, found.value + handicaps[index])), found
 
     first = jnp.asarray(members.start) if starts is None else starts, jnp.full_like(problem.rows, jnp.inf)
-    minima = lax.scan(step, first, np.arange(2 * count))[1]
+    minima = lax.scan(step, first, jnp.arange(2 * count))[1]
     return jax.tree.map(lambda leaf: leaf.reshape(2, count, *leaf.shape[1:]), minima)
 
 
