@@ -21,7 +21,9 @@ def measure(group, name):
     """Each program's error and coverage on one problem, over three seeds."""
     warnings.simplefilter("ignore")
     problem = GROUPS[group][name]
-    splits = [problem(seed) for seed in range(1 if isinstance(problem, Table) and problem.runs is None else 3)]
+    splits = [
+        problem(seed) for seed in range(1 if isinstance(problem, Table) and problem.runs is None else 3)
+    ]
     results = {}
     for program in ("js.fit", *PEERS):
         fit = PROGRAMS[program]()
@@ -38,15 +40,30 @@ def measure(group, name):
 
 def report(group, measurements):
     print(f"\n{group}\n")
-    print_row("Problem", "Inputs", "Runs", "Error", "Best peer", "Ratio", "Coverage", "Peer's coverage", header=True)
+    print_row(
+        "Problem", "Inputs", "Runs", "Error", "Best peer", "Ratio", "Coverage", "Peer's coverage", header=True
+    )
     rows = []
     for name, ((runs, inputs), results) in zip(GROUPS[group], measurements, strict=True):
         error, coverage = results.pop("js.fit")
         peer = min(results, key=results.get)
         rows.append((error / results[peer][0], coverage, results[peer][1]))
-        print_row(name, inputs, runs, f"{error:.2g}", peer, f"{rows[-1][0]:.3g}", *(f"{c:.2f}" for c in rows[-1][1:]))
+        print_row(
+            name,
+            inputs,
+            runs,
+            f"{error:.2g}",
+            peer,
+            f"{rows[-1][0]:.3g}",
+            *(f"{c:.2f}" for c in rows[-1][1:]),
+        )
     ratios, ours, theirs = np.transpose(rows)
-    print_row("**mean**", *[""] * 4, f"**{geometric_mean(ratios):.2f}**", *(f"**{c.mean():.3f}**" for c in (ours, theirs)))
+    print_row(
+        "**mean**",
+        *[""] * 4,
+        f"**{geometric_mean(ratios):.2f}**",
+        *(f"**{c.mean():.3f}**" for c in (ours, theirs)),
+    )
 
 
 if __name__ == "__main__":

@@ -74,7 +74,9 @@ def genz_discontinuous(unit):
 def levy(unit):
     w = 1 + (20 * unit - 11) / 4
     inner = np.sum((w[:, :-1] - 1) ** 2 * (1 + 10 * np.sin(np.pi * w[:, :-1] + 1) ** 2), axis=1)
-    return np.sin(np.pi * w[:, 0]) ** 2 + inner + (w[:, -1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[:, -1]) ** 2)
+    return (
+        np.sin(np.pi * w[:, 0]) ** 2 + inner + (w[:, -1] - 1) ** 2 * (1 + np.sin(2 * np.pi * w[:, -1]) ** 2)
+    )
 
 
 def styblinski_tang(unit):
@@ -84,7 +86,9 @@ def styblinski_tang(unit):
 
 def griewank(unit):
     x = 8 * unit - 4
-    return np.sum(x**2, axis=1) / 4000 - np.prod(np.cos(x / np.sqrt(np.arange(1, x.shape[1] + 1))), axis=1) + 1
+    return (
+        np.sum(x**2, axis=1) / 4000 - np.prod(np.cos(x / np.sqrt(np.arange(1, x.shape[1] + 1))), axis=1) + 1
+    )
 
 
 def schwefel_max(unit):

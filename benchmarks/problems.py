@@ -38,7 +38,10 @@ class Simulated(NamedTuple):
 
     def __call__(self, seed: int) -> Split:
         rng = np.random.default_rng(1000 + seed)
-        x, x_test = qmc.LatinHypercube(self.inputs, seed=seed).random(self.runs), rng.random((2000, self.inputs))
+        x, x_test = (
+            qmc.LatinHypercube(self.inputs, seed=seed).random(self.runs),
+            rng.random((2000, self.inputs)),
+        )
         y, y_test = self.function(x), self.function(x_test)
         noise = rng.normal(0, self.noise * y_test.std(), len(y) + len(y_test))
         return Split(x, y + noise[: len(y)], x_test, y_test + noise[len(y) :], self.noise > 0)
@@ -54,7 +57,9 @@ class Table(NamedTuple):
 
     def __call__(self, seed: int) -> Split:
         def read(suffix: str) -> np.ndarray:
-            return np.loadtxt(Path(os.environ["JAXSURR_DATA"], f"{self.stem}{suffix}.csv"), delimiter=",", skiprows=1)
+            return np.loadtxt(
+                Path(os.environ["JAXSURR_DATA"], f"{self.stem}{suffix}.csv"), delimiter=",", skiprows=1
+            )
 
         if self.runs is None:
             train, test = read("_train"), read("_test")
@@ -96,7 +101,16 @@ def piston(mass, area, volume, spring, pressure, ambient, filling):
     return 2 * np.pi * np.sqrt(mass / (spring + gas * (area / expanded) ** 2))
 
 
-@on((0.05, 0.15), (100, 50_000), (63_070, 115_600), (990, 1110), (63.1, 116), (700, 820), (1120, 1680), (9855, 12_045))
+@on(
+    (0.05, 0.15),
+    (100, 50_000),
+    (63_070, 115_600),
+    (990, 1110),
+    (63.1, 116),
+    (700, 820),
+    (1120, 1680),
+    (9855, 12_045),
+)
 def borehole(radius, influence, upper, upper_head, lower, lower_head, length, conductivity):
     log_ratio = np.log(influence / radius)
     resistance = log_ratio / upper + log_ratio / lower + 2 * length / (radius**2 * conductivity)
@@ -108,10 +122,23 @@ def robot_arm(unit):
     return np.hypot(np.sum(lengths * np.cos(angles), axis=1), np.sum(lengths * np.sin(angles), axis=1))
 
 
-@on((150, 200), (220, 300), (6, 10), (-10, 10), (16, 45), (0.5, 1), (0.08, 0.18), (2.5, 6), (1700, 2500), (0.025, 0.08))
+@on(
+    (150, 200),
+    (220, 300),
+    (6, 10),
+    (-10, 10),
+    (16, 45),
+    (0.5, 1),
+    (0.08, 0.18),
+    (2.5, 6),
+    (1700, 2500),
+    (0.025, 0.08),
+)
 def wing_weight(area, fuel, aspect, sweep, pressure, taper, thickness, load, weight, paint):
     shape = aspect**0.6 * np.cos(np.deg2rad(sweep)) ** -0.9 * taper**0.04 * (100 * thickness) ** -0.3
-    return 0.036 * area**0.758 * fuel**0.0035 * pressure**0.006 * shape * (load * weight) ** 0.49 + area * paint
+    return (
+        0.036 * area**0.758 * fuel**0.0035 * pressure**0.006 * shape * (load * weight) ** 0.49 + area * paint
+    )
 
 
 def welch(unit):

@@ -80,7 +80,9 @@ def scikit_learn():
 
     def fit(x, y, noisy):
         kernel = kernels.ConstantKernel() * kernels.Matern(np.ones(x.shape[1]), nu=2.5)
-        regressor = GaussianProcessRegressor(kernel + kernels.WhiteKernel() if noisy else kernel, normalize_y=True)
+        regressor = GaussianProcessRegressor(
+            kernel + kernels.WhiteKernel() if noisy else kernel, normalize_y=True
+        )
         model = make_pipeline(MinMaxScaler(), regressor).fit(x, y)
 
         def predict(x):
@@ -114,7 +116,13 @@ def egobox():
     return fit
 
 
-PEERS = {"BoTorch": botorch, "egobox": egobox, "libKriging": libkriging, "scikit-learn": scikit_learn, "SMT": smt}
+PEERS = {
+    "BoTorch": botorch,
+    "egobox": egobox,
+    "libKriging": libkriging,
+    "scikit-learn": scikit_learn,
+    "SMT": smt,
+}
 PROGRAMS = {"js.fit": js_fit, "js.kriging.fit": js_kriging, **PEERS}
 
 

@@ -20,7 +20,9 @@ INPUTS = {"borehole": 8, "piston": 7, "welch": 20}
 
 
 def alone(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore",)) as pool:
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore",)
+    ) as pool:
         return pool.submit(function, *arguments).result()
 
 
@@ -53,13 +55,22 @@ def time_fit(program, name, runs, seconds=4.0, cache=None):
 
 
 def compare_fits(ours, peer, cases):
-    columns = "First call (s)", "Warm (s)", f"{peer}, first (s)", f"{peer}, warm (s)", "Warm speed-up", "Error ratio"
+    columns = (
+        "First call (s)",
+        "Warm (s)",
+        f"{peer}, first (s)",
+        f"{peer}, warm (s)",
+        "Warm speed-up",
+        "Error ratio",
+    )
     print_row("Problem", "Runs", *columns, header=True)
     ratios = []
     for case in cases:
         a, b = alone(time_fit, ours, *case), alone(time_fit, peer, *case)
         ratios.append(b[1] / a[1])
-        print_row(*case, *(f"{value:.3g}" for value in (*a[:2], *b[:2])), f"{ratios[-1]:.2f}", f"{a[2] / b[2]:.2g}")
+        print_row(
+            *case, *(f"{value:.3g}" for value in (*a[:2], *b[:2])), f"{ratios[-1]:.2f}", f"{a[2] / b[2]:.2g}"
+        )
     print(f"\nGeometric mean of the speed-up: {geometric_mean(ratios):.2f}")
 
 
@@ -81,7 +92,10 @@ def first():
     for program in ("js.kriging.fit", "js.fit"):
         with tempfile.TemporaryDirectory() as cache:
             alone(time_fit, program, "borehole", 80, 0, cache)
-            for label, seconds in ((program, median(program)), (f"{program}, cached", median(program, cache))):
+            for label, seconds in (
+                (program, median(program)),
+                (f"{program}, cached", median(program, cache)),
+            ):
                 print_row(label, f"{seconds:.2f}", f"{seconds / peer:.2f}")
 
 
@@ -108,7 +122,10 @@ def likelihood():
 
 def time_predict(program, name, runs):
     data = split(name, runs)
-    predict, points = PROGRAMS[program]()(data.x, data.y, False), np.random.default_rng(0).random((10**5, INPUTS[name]))
+    predict, points = (
+        PROGRAMS[program]()(data.x, data.y, False),
+        np.random.default_rng(0).random((10**5, INPUTS[name])),
+    )
     return *timed(lambda: predict(points), 2.0)[:2], peak_memory()
 
 
@@ -151,7 +168,9 @@ def linear():
     for program in ("js.linear.fit", "statsmodels OLS"):
         cold, warm, memory = alone(time_linear, program)
         print_row(program, f"{cold:.2f}", f"{warm:.2f}", memory)
-    print(f"\nCompiling a basis in 21 inputs: degree 1, {alone(time_basis, 1):.2f} s; degree 3, {alone(time_basis, 3):.2f} s")
+    print(
+        f"\nCompiling a basis in 21 inputs: degree 1, {alone(time_basis, 1):.2f} s; degree 3, {alone(time_basis, 3):.2f} s"
+    )
 
 
 if __name__ == "__main__":

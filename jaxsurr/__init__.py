@@ -1,6 +1,6 @@
 """Surrogate models for expensive simulations, as pure JAX functions."""
 
-from jaxsurr import bases, designs, draws, gls, kernels, kriging, linear, objectives, optimize
+from jaxsurr import bases, designs, draws, factors, gls, kernels, kriging, linear, objectives, optimize
 from jaxsurr.ensemble import fit
 from jaxsurr.prediction import Prediction, predict, predict_mean, update
 from jaxsurr.validation import kfold, loo
@@ -10,6 +10,7 @@ __all__ = [
     "bases",
     "designs",
     "draws",
+    "factors",
     "fit",
     "gls",
     "kernels",

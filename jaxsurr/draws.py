@@ -7,14 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurr import gls, inputs
+from jaxsurr import factors, gls, inputs
+from jaxsurr.compiling import jit
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.model import Model
 from jaxsurr.numerics import dot
 from jaxsurr.prediction import predict
 
 
-@partial(jax.jit, static_argnames="count")
+@jit("count")
 def _errors(key: Array, covariance: Array, dof: Array | None, count: int) -> Array:
     """Draws (count, m) of mean zero from a covariance (m, m): normal, or Student's t with `dof`."""
     size, dtype = len(covariance), covariance.dtype
@@ -22,7 +23,7 @@ def _errors(key: Array, covariance: Array, dof: Array | None, count: int) -> Arr
     # by far more than its own size suggests. Its lowest eigenvalue says by how much.
     spectrum = jnp.linalg.eigvalsh(lax.stop_gradient(covariance))
     shift = gls.jitter(jnp.asarray(size, dtype)) * spectrum[-1] - 2 * jnp.minimum(spectrum[0], 0)
-    lower = gls.cholesky(covariance + (shift + jnp.finfo(dtype).tiny) * jnp.eye(size, dtype=dtype))
+    lower = factors.cholesky(covariance + (shift + jnp.finfo(dtype).tiny) * jnp.eye(size, dtype=dtype))
     normal, spread = jax.random.split(key)
     errors = dot(jax.random.normal(normal, (count, size), dtype), lower.T)
     return (

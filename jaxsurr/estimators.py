@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurr import gls
+from jaxsurr import factors, gls
 from jaxsurr.numerics import eps
 from jaxsurr.problem import Covariance, Problem
 
@@ -68,6 +68,14 @@ def loss(estimator: Estimator, problem: Problem, covariance: Covariance) -> Arra
     return negative_log_likelihood(estimator, problem, covariance)
 
 
+def prior_weight(problem: Problem) -> Array:
+    """The power of the default prior: one, or more with under five runs an input.
+
+    So few runs can be explained by ignoring inputs at random, with intervals far too narrow.
+    """
+    return jnp.maximum(5 * problem.box.root_inputs**2 / problem.rows, 1) ** 2
+
+
 def tolerance(problem: Problem) -> Array:
     """The default for a search's `tol`: far below statistical error, and growing with n as rounding does."""
     return 1e-8 * problem.rows**2
@@ -83,4 +91,4 @@ def change_of_units(estimator: Estimator, problem: Problem) -> Array:
         return freedom * log_scale
     change, dropped = problem.trend.to_basis, problem.trend.dropped
     root = gls.least_squares(change, jnp.zeros_like(dropped), dropped).root
-    return freedom * log_scale - gls.log_det(root) / 2
+    return freedom * log_scale - factors.log_det(root) / 2

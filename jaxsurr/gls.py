@@ -11,50 +11,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsurr.factors import cholesky, inverse, log_det, qr, solve_lower
 from jaxsurr.numerics import dot, eps
 from jaxsurr.records import Record
-
-
-def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
-    """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k)."""
-    if not b.size:
-        return b
-    solution = lax.linalg.triangular_solve(
-        lower, b.reshape(len(b), -1), left_side=True, lower=True, transpose_a=transposed
-    )
-    return solution.reshape(b.shape)
-
-
-def cholesky(matrix: Array) -> Array:
-    """The lower factor of a symmetric matrix; NaN if it is not positive definite."""
-    # LAPACK stores by columns and XLA by rows. Here and below, a transpose that changes no value
-    # spares a strided pass over the matrix.
-    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-
-
-def inverse(lower: Array) -> Array:
-    """(LLᵀ)⁻¹.
-
-    Its trailing block depends only on the trailing block of L. Solving for a few block columns, each
-    from its diagonal down, so takes under half the work of solving for the whole identity.
-    """
-    n = len(lower)
-    width = -(-n // min(1 + n // 200, 5))
-    columns = []
-    for start in range(0, n, width):
-        trailing = lower[start:, start:]
-        identity = jnp.eye(n - start, min(width, n - start), dtype=lower.dtype)
-        column = solve_lower(trailing, solve_lower(trailing, identity), transposed=True)
-        columns.append(jnp.pad(column, ((start, 0), (0, 0))))
-    if width == n:
-        return columns[0].T
-    half = jnp.concatenate(columns, 1)
-    return jnp.where(jnp.tri(n, dtype=bool).T, half.T, half)
-
-
-def log_det(lower: Array) -> Array:
-    """log|LLᵀ|."""
-    return 2 * jnp.sum(jnp.log(jnp.abs(jnp.diag(lower))))
 
 
 def jitter(rows: Array) -> Array:
@@ -120,7 +79,7 @@ def least_squares(a: Array, b: Array, ridge: Array) -> LeastSquares:
     """Solve by QR, for A (n, p), b (n,) and ridge (p,)."""
     n, p = a.shape
     if p > 1:
-        q, upper = jnp.linalg.qr(jnp.concatenate([a, jnp.diag(ridge)]))
+        q, upper = qr(jnp.concatenate([a, jnp.diag(ridge)]))
         q = q[:n]
     else:  # the QR of one column is its norm, which compiles far sooner
         norm = jnp.sqrt(jnp.sum(a * a, 0) + ridge**2)[None]
@@ -138,6 +97,21 @@ class LikelihoodTerms(NamedTuple):
     log_det_trend: Array  # log|FᵀR⁻¹F|, with the penalty
 
 
+class Errors(NamedTuple):
+    """What the covariance of the BLUP's errors at m points is made of, with u = f − FᵀR⁻¹r."""
+
+    explained: Array  # (n, m): L⁻¹r, what the observations explain
+    added: Array  # (p, m): U⁻ᵀu, what estimating β adds
+
+    def mse(self, prior: Array | float = 1.0) -> Array:
+        """prior − rᵀR⁻¹r + uᵀ(FᵀR⁻¹F)⁻¹u (m,)."""
+        return prior - jnp.sum(self.explained**2, 0) + jnp.sum(self.added**2, 0)
+
+    def covariance(self, other: "Errors", prior: Array) -> Array:
+        """The same between these points and others, from their `prior` correlations (m, m′)."""
+        return prior - dot(self.explained.T, other.explained) + dot(self.added.T, other.added)
+
+
 class System(Record):
     """A factorised model: R = LLᵀ, least squares on L⁻¹F and L⁻¹y, and α = R⁻¹(y − Fβ)."""
 
@@ -149,20 +123,10 @@ class System(Record):
         """The BLUP fᵀβ + rᵀα (m,), from correlations r (m, n) with the observations and terms f (m, p)."""
         return dot(terms, self.fit.beta) + dot(r, self.alpha)
 
-    def _error_factors(self, r: Array, terms: Array) -> tuple[Array, Array]:
-        """What the observations explain, L⁻¹r (n, m), and what estimating β adds, U⁻ᵀu (p, m)."""
+    def errors(self, r: Array, terms: Array) -> Errors:
+        """The factors of the BLUP's errors at the points that r (m, n) and f (m, p) describe."""
         explained = solve_lower(self.lower, r.T)
-        return explained, self.fit.whiten(terms) - dot(self.fit.q.T, explained)
-
-    def mse(self, r: Array, terms: Array, prior: Array | float = 1.0) -> Array:
-        """prior − rᵀR⁻¹r + uᵀ(FᵀR⁻¹F)⁻¹u (m,), where u = f − FᵀR⁻¹r."""
-        explained, added = self._error_factors(r, terms)
-        return prior - jnp.sum(explained**2, 0) + jnp.sum(added**2, 0)
-
-    def covariance(self, r: Array, terms: Array, prior: Array) -> Array:
-        """The matrix (m, m) whose diagonal is `mse`, from the correlations `prior` among the new points."""
-        explained, added = self._error_factors(r, terms)
-        return prior - dot(explained.T, explained) + dot(added.T, added)
+        return Errors(explained, self.fit.whiten(terms) - dot(self.fit.q.T, explained))
 
     @property
     def likelihood_terms(self) -> LikelihoodTerms:

@@ -11,12 +11,13 @@ from jax import Array
 
 from jaxsurr import bases, estimators, gls, inputs, kernels, optimize, text
 from jaxsurr.bases.base import Basis, as_basis
+from jaxsurr.compiling import jit
 from jaxsurr.estimators import ESTIMATORS, Estimator
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.model import Folds, Model, anonymous, finish
 from jaxsurr.parameters import Search, Unknown
 from jaxsurr.problem import Covariance, Problem, pose
-from jaxsurr.process import Process
+from jaxsurr.process import Probe, Process
 from jaxsurr.records import Record, static
 from jaxsurr.runs import Runs
 from jaxsurr.screening import flag_new_inputs, noise_form, screen
@@ -82,12 +83,14 @@ class Kriging(Model):
     def mean_at(self, x: Array) -> Array:
         return self.process.mean(self._seen(x))
 
-    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
-        mean, variance = self.process.moments(self._seen(x))
-        return mean, variance + self.process.typical_noise if noisy else variance
+    def probe(self, x: Array) -> Probe:
+        return self.process.probe(self._seen(x))
 
-    def covariance_at(self, x: Array) -> Array:
-        return self.process.error_covariance(self._seen(x))
+    def noise_at(self, x: Array, probe: Probe) -> Array:
+        return jnp.full_like(probe.var, self.process.typical_noise)
+
+    def between(self, a: Probe, b: Probe) -> Array:
+        return self.process.between(a, b)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         mean, variance = self.process.held_out(folds.labels if folds else None)
@@ -169,7 +172,11 @@ def _objective(estimator: Estimator, prior: Any, t: Array, data: tuple[Problem, 
     covariance = search.fill(t)
     value = estimators.loss(estimator, problem, covariance)
     if estimator == "posterior":
-        value -= search.log_prior(t) if prior is None else prior(covariance.kernel)
+        value -= (
+            estimators.prior_weight(problem) * search.log_prior(t)
+            if prior is None
+            else prior(covariance.kernel)
+        )
     return value
 
 
@@ -183,7 +190,7 @@ def _unknown_covariance(settings: _Settings, problem: Problem) -> Covariance:
     )
 
 
-@jax.jit
+@jit()
 def _fit(given: Runs, settings: _Settings) -> Kriging:
     dtype, estimator = given.y.dtype, settings.objective
     settings = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), settings)

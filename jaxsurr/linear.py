@@ -1,7 +1,6 @@
 """Linear models: least squares, ridge and Bayesian regression (lecture sections 5–7, slides 16–18)."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,9 +11,11 @@ from jax import Array
 from jaxsurr import bases, gls, inputs, penalties, quantiles, text, trend
 from jaxsurr.bases.base import Basis, as_basis
 from jaxsurr.box import Box
+from jaxsurr.compiling import jit
 from jaxsurr.model import Folds, Model, anonymous, finish
 from jaxsurr.numerics import dot, rounding
 from jaxsurr.prediction import predict
+from jaxsurr.process import Probe
 from jaxsurr.records import static
 from jaxsurr.runs import Runs
 from jaxsurr.status import Code, Status, describe
@@ -85,13 +86,15 @@ class Linear(Model):
     def mean_at(self, x: Array) -> Array:
         return dot(self.trend(x), self.offset + self.solution.beta)
 
-    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
+    def probe(self, x: Array) -> Probe:
         spread = self.solution.whiten(self.trend(x))
-        return self.mean_at(x), self.sigma2 * (jnp.sum(spread**2, 0) + noisy)
+        return Probe(self.mean_at(x), self.sigma2 * jnp.sum(spread**2, 0), spread)
 
-    def covariance_at(self, x: Array) -> Array:
-        spread = self.solution.whiten(self.trend(x))
-        return self.sigma2 * dot(spread.T, spread)
+    def noise_at(self, x: Array, probe: Probe) -> Array:
+        return jnp.full_like(probe.var, self.sigma2)
+
+    def between(self, a: Probe, b: Probe) -> Array:
+        return self.sigma2 * dot(a.parts.T, b.parts)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         error, variance = (
@@ -129,7 +132,7 @@ class Linear(Model):
         )
 
 
-@partial(jax.jit, static_argnames=("layout", "method"))
+@jit("layout", "method")
 def _fit(
     given: Runs, weights: Array, settings: tuple[Any, ...], layout: inputs.Layout, method: str
 ) -> Linear:
@@ -252,7 +255,7 @@ def band(model: Linear, x_new: Any, level: float = 0.95) -> tuple[Array, Array]:
     return prediction.mean - half, prediction.mean + half
 
 
-@jax.jit
+@jit()
 def _smoother(model: Linear, x: Array) -> Array:
     return model.status.or_nan(
         dot(model.solution.q, model.solution.whiten(model.trend(x)))

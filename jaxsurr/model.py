@@ -8,6 +8,7 @@ from jax import Array
 
 from jaxsurr import inputs
 from jaxsurr.numerics import is_concrete
+from jaxsurr.process import Probe
 from jaxsurr.records import Record, static
 from jaxsurr.runs import Runs
 from jaxsurr.status import Status
@@ -49,13 +50,28 @@ class Model(Record):
         """The predicted response."""
         raise NotImplementedError
 
-    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
-        """The predicted response and its mean squared error; with `noisy`, that of a new observation."""
+    def probe(self, x: Array) -> Probe:
+        """The predicted response and its mean squared error."""
         raise NotImplementedError
 
-    def covariance_at(self, x: Array) -> Array:
-        """The covariance (m, m) or (m, m, k) of the noise-free response's errors."""
+    def noise_at(self, x: Array, probe: Probe) -> Array:
+        """What the noise of one new observation adds to the variance in `probe`, which is that of x."""
         raise NotImplementedError
+
+    def between(self, a: Probe, b: Probe) -> Array:
+        """The covariance (m, m′) or (m, m′, k) of the errors at two sets of distinct points."""
+        raise NotImplementedError
+
+    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
+        """The predicted response and its mean squared error; with `noisy`, that of a new observation."""
+        probe = self.probe(x)
+        return probe.mean, probe.var + self.noise_at(x, probe) if noisy else probe.var
+
+    def covariance_at(self, x: Array, noisy: bool) -> Array:
+        """The matrix (m, m) or (m, m, k) whose diagonal is the variance in `moments_at`."""
+        probe, rows = self.probe(x), np.arange(len(x))
+        matrix = self.between(probe, probe)
+        return ((matrix + matrix.swapaxes(0, 1)) / 2).at[rows, rows].set(self.moments_at(x, noisy)[1])
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         """`moments_at` each run, from the runs outside its fold; with None, from all the other runs."""

@@ -7,7 +7,6 @@ and `beta_prior`. A noise variance can instead be given relative to σ², as `nu
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -16,11 +15,11 @@ from jax import Array
 
 from jaxsurr import bases, estimators, inputs
 from jaxsurr.bases.base import Basis, as_basis
-from jaxsurr.box import Box
+from jaxsurr.compiling import jit
 from jaxsurr.estimators import Estimator
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.parameters import Search
-from jaxsurr.problem import Covariance, pose
+from jaxsurr.problem import Covariance, Problem, pose
 from jaxsurr.runs import Runs
 from jaxsurr.screening import noise_form, screen
 from jaxsurr.status import Status
@@ -28,13 +27,12 @@ from jaxsurr.status import Status
 _CONSTANT = bases.monomial(0)
 
 
-def default_log_prior(kernel: Kernel, box: Box) -> Array:
-    """The log density, up to a constant, of the weak prior that "posterior" puts on a kernel for data in `box`."""
-    search = Search(kernel.unknowns(box, release=True))
-    return search.log_prior(search.coordinates(kernel))
+def _default_log_prior(kernel: Kernel, problem: Problem) -> Array:
+    search = Search(kernel.unknowns(problem.box, release=True))
+    return estimators.prior_weight(problem) * search.log_prior(search.coordinates(kernel))
 
 
-@partial(jax.jit, static_argnames=("estimator", "exact", "prior"))
+@jit("estimator", "exact", "prior")
 def _compiled(
     runs: Runs, settings: tuple[Any, ...], estimator: Estimator, exact: bool, prior: Any
 ) -> tuple[Array, Status]:
@@ -52,7 +50,7 @@ def _compiled(
         value = estimators.negative_log_likelihood(estimator, problem, covariance)
         value += estimators.change_of_units(estimator, problem)
     if estimator == "posterior":
-        value -= default_log_prior(kernel, problem.box) if prior is None else prior(kernel)
+        value -= _default_log_prior(kernel, problem) if prior is None else prior(kernel)
     return status.or_nan(value), status
 
 
@@ -111,5 +109,5 @@ def cv(kernel: Kernel, x: Any, y: Any, **options: Any) -> Array:
 def posterior(
     kernel: Kernel, x: Any, y: Any, *, prior: Callable[[Any], Array] | None = None, **options: Any
 ) -> Array:
-    """`reml` less the log density `prior(kernel)`, which is `default_log_prior` unless it is given."""
+    """`reml` less the log density `prior(kernel)`, which is that of `js.kriging.fit` by default."""
     return _evaluate("posterior", kernel, x, y, prior, **options)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
+from jaxsurr.compiling import one_at_a_time
 from jaxsurr.numerics import dot, eps
 
 # A function of the vector t and of any pytree of data.
@@ -228,5 +229,6 @@ def minimize(
         optimizer: an optax optimiser, or None for L-BFGS.
     """
     starts, bounds = jnp.asarray(starts), jnp.asarray(bounds)
-    found = search(objective, data, starts, bounds, tol, budget, optimizer)
+    looped = one_at_a_time(lambda *arguments: search(objective, *arguments, optimizer))
+    found = looped(*lax.stop_gradient((data, starts, bounds, tol, budget)))
     return found._replace(t=follow(objective, found.t, data, bounds))

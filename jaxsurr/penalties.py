@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurr import gls, optimize
+from jaxsurr import factors, gls, optimize
 from jaxsurr.numerics import dot, eps, rounding
 
 
@@ -60,7 +60,9 @@ def likeliest_noise(terms: Array, y: Array, rows: Array) -> Array:
 
     def loss(fit: gls.LeastSquares, sigma2: Array) -> Array:
         return (
-            (rows - terms.shape[1]) * jnp.log(sigma2) + gls.log_det(fit.root) + fit.sum_of_squares / sigma2
+            (rows - terms.shape[1]) * jnp.log(sigma2)
+            + factors.log_det(fit.root)
+            + fit.sum_of_squares / sigma2
         ) / 2
 
     return _minimiser(

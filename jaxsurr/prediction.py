@@ -1,13 +1,12 @@
 """Predictions from any regression model, and its update with new runs."""
 
-from functools import partial
 from typing import Any, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxsurr import inputs, quantiles
+from jaxsurr.compiling import jit
 from jaxsurr.model import Model, finish
 from jaxsurr.numerics import in_chunks, is_concrete
 from jaxsurr.records import Record
@@ -43,17 +42,16 @@ def _chunk_rows(model: Model) -> int:
     return max(_CHUNK // model.width, 256)
 
 
-@partial(jax.jit, static_argnames="single")
+@jit("single")
 def _mean(model: Model, x: Array, single: bool) -> Array:
     mean = in_chunks(model.mean_at, x, _chunk_rows(model))
     return mean[0] if single else mean
 
 
-@partial(jax.jit, static_argnames=("single", "noisy", "full_cov"))
+@jit("single", "noisy", "full_cov")
 def _predict(model: Model, x: Array, single: bool, noisy: bool, full_cov: bool) -> Prediction:
     mean, var = in_chunks(lambda rows: model.moments_at(rows, noisy), x, _chunk_rows(model))
-    rows = jnp.arange(len(x))
-    cov = model.covariance_at(x).at[rows, rows].set(var) if full_cov else None
+    cov = model.covariance_at(x, noisy) if full_cov else None
     return Prediction(mean[0], var[0], cov, model.dof) if single else Prediction(mean, var, cov, model.dof)
 
 
@@ -81,7 +79,7 @@ def predict_mean(model: Model, x_new: Any) -> Array:
     return _mean(model.compiled_form(), *inputs.points(x_new, model.layout))
 
 
-@partial(jax.jit, static_argnames="capacity")
+@jit("capacity")
 def _update(model: M, runs: Runs, at: Array, capacity: int) -> M:
     return model.extended(runs, at, capacity)
 

@@ -39,6 +39,7 @@ class Problem(Record):
     scale: Array
     jitter: Array
     has_prior: bool = static()
+    scatter: Array | None = None  # (n,): each row's multiple of the nugget, if the rows differ
 
     @property
     def terms(self) -> Array:
@@ -55,10 +56,14 @@ class Problem(Record):
         """The number of rows in use."""
         return self.runs.mask.sum()
 
+    def nuggets(self, covariance: Covariance) -> Array:
+        """Each row's nugget (n,)."""
+        return covariance.nugget * (jnp.ones_like(self.runs.mask) if self.scatter is None else self.scatter)
+
     def diagonal(self, covariance: Covariance) -> Array:
         """Each row's noise over σ², with the jitter (n,)."""
         known = 0.0 if covariance.sigma2 is None else self.runs.noise / self.scale**2 / covariance.sigma2
-        return jnp.broadcast_to(covariance.nugget + known + self.jitter, self.runs.mask.shape)
+        return self.nuggets(covariance) + known + self.jitter
 
     def ridge(self, covariance: Covariance) -> Array:
         """The penalty on γ (p,): its prior, or what holds the dropped terms at zero."""

@@ -1,6 +1,6 @@
 """A Gaussian process conditioned on runs: the kriging predictor at fixed parameters, in the user's units."""
 
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -10,6 +10,14 @@ from jaxsurr.numerics import at_least, dot
 from jaxsurr.problem import Covariance, Problem
 from jaxsurr.records import Record
 from jaxsurr.runs import Runs
+
+
+class Probe(NamedTuple):
+    """The noise-free response at some points."""
+
+    mean: Array
+    var: Array
+    parts: Any  # whatever the model needs to relate these points to others
 
 
 class Process(Record):
@@ -34,7 +42,7 @@ class Process(Record):
     @property
     def row_noise(self) -> Array:
         """The noise variance of each run (n,)."""
-        return self.problem.runs.noise + self.covariance.nugget * self.sigma2
+        return self.problem.runs.noise + self.problem.nuggets(self.covariance) * self.sigma2
 
     @property
     def typical_noise(self) -> Array:
@@ -56,25 +64,26 @@ class Process(Record):
         """The BLUP (m,) at x (m, d)."""
         return self._mean(*self._features(x))
 
-    def moments(self, x: Array) -> tuple[Array, Array]:
-        """The BLUP and its mean squared error, both (m,)."""
+    def probe(self, x: Array) -> Probe:
+        """The BLUP and its mean squared error at x (m, d)."""
         features = self._features(x)
-        return self._mean(*features), self._variance(self.system.mse(*features))
+        errors = self.system.errors(*features)
+        return Probe(self._mean(*features), self._variance(errors.mse()), (x, errors))
 
-    def error_covariance(self, x: Array) -> Array:
-        """The covariance (m, m) of the BLUP's errors."""
-        matrix = self.system.covariance(*self._features(x), self.covariance.kernel(x, x))
-        return jnp.fill_diagonal(self.sigma2 * matrix, self._variance(jnp.diag(matrix)), inplace=False)
+    def between(self, a: Probe, b: Probe) -> Array:
+        """The covariance (m, m′) of the BLUP's errors at two sets of points."""
+        (x, errors), (other_x, other_errors) = a.parts, b.parts
+        return self.sigma2 * errors.covariance(other_errors, self.covariance.kernel(x, other_x))
 
     def held_out(self, folds: Array | None = None) -> tuple[Array, Array]:
-        """`moments` at each run from the runs outside its fold. Masked rows get their own y."""
+        """The BLUP and its MSE at each run, from the runs outside its fold. Masked rows get their own y."""
         error, variance = self.system.held_out(folds)
         mse = (variance - self.problem.diagonal(self.covariance)) * self.problem.runs.mask
         return self.problem.runs.y - self.problem.scale * error, self._variance(mse)
 
-    def extended(self, runs: Runs, at: Array, count: int) -> Self:
+    def extended(self, runs: Runs, at: Array, count: int, scatter: Array | None = None) -> Self:
         """The process on `runs`: the old rows, `count` new ones from row `at` on, then only masked rows."""
-        problem = self.problem.replace(runs=runs)
+        problem = self.problem.replace(runs=runs, scatter=scatter)
         x, mask, diagonal = (
             lax.dynamic_slice_in_dim(rows, at, count)
             for rows in (runs.x, runs.mask, problem.diagonal(self.covariance))

@@ -20,6 +20,11 @@ class Repeats(NamedTuple):
     conflicts: Array  # (n,): a later row with another y
 
     @property
+    def shared(self) -> Array:
+        """Whether each row has its site in common with another."""
+        return (self.first[:, None] == self.first[None, :]).sum(1) > 1
+
+    @property
     def pair(self) -> Array:
         """The first two rows that conflict."""
         row = jnp.argmax(self.conflicts)

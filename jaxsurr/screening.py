@@ -22,7 +22,7 @@ def noise_form(noise: Any) -> str:
 
 
 def screen(runs: Runs, status: Status, exact: Any) -> tuple[Runs, Status, Array]:
-    """Cleaned runs, `status` with what is wrong with them, and whether repeated runs disagree.
+    """Cleaned runs, `status` with what is wrong with them, and the repeated rows (n,), if any disagree.
 
     A row that only repeats another is masked. With `exact`, rows of zero noise must agree; otherwise
     a disagreement shows that the data are noisy, and then every repeat is evidence and stays.
@@ -34,7 +34,7 @@ def screen(runs: Runs, status: Status, exact: Any) -> tuple[Runs, Status, Array]
     runs = runs.without(repeats.agrees & (exact | ~disagree))
     rows = runs.mask.sum()
     status = status.flag(exact & disagree, Code.CONFLICT, *repeats.pair)
-    return runs, status.flag(rows < 2, Code.TOO_FEW_RUNS, rows), disagree
+    return runs, status.flag(rows < 2, Code.TOO_FEW_RUNS, rows), disagree & repeats.shared
 
 
 def flag_new_inputs(status: Status, box: Box, runs: Runs) -> Status:

@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurr import gls
+from jaxsurr import factors
 from jaxsurr.bases.base import Basis
 from jaxsurr.box import Box
 from jaxsurr.numerics import dot, eps
@@ -85,5 +85,5 @@ def whitened(basis: Basis, box: Box, prior: tuple[Any, Any]) -> tuple[Trend, Arr
             f"beta_prior has a mean of shape {mean.shape} and a covariance of shape {covariance.shape}, "
             f"but the basis has {p} terms"
         )
-    root = gls.cholesky(covariance if covariance.ndim == 2 else jnp.diag(jnp.broadcast_to(covariance, p)))
-    return trend.replace(to_twin=root, to_basis=root), gls.solve_lower(root, jnp.broadcast_to(mean, p))
+    root = factors.cholesky(covariance if covariance.ndim == 2 else jnp.diag(jnp.broadcast_to(covariance, p)))
+    return trend.replace(to_twin=root, to_basis=root), factors.solve_lower(root, jnp.broadcast_to(mean, p))

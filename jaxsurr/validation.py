@@ -1,19 +1,18 @@
 """Cross-validation in closed form, for any regression model."""
 
-from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsurr import inputs
+from jaxsurr.compiling import jit
 from jaxsurr.model import Folds, Model
 from jaxsurr.prediction import Prediction
 
 
-@partial(jax.jit, static_argnames="noisy")
+@jit("noisy")
 def _held_out(model: Model, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
     mean, var = model.held_out(folds, noisy)
     used = (model.runs.mask > 0).reshape(-1, *(1,) * (mean.ndim - 1))

@@ -8,9 +8,25 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import jax  # noqa: E402
 import numpy as np  # noqa: E402
 import pytest  # noqa: E402
+from jax.experimental.compilation_cache.compilation_cache import reset_cache  # noqa: E402
 
+from jaxsurr.compiling import OPTIONS  # noqa: E402
+
+# Most of the suite's time is compilation. The tests' own `jit` gets the options that eager calls have.
+os.environ.setdefault("XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in OPTIONS.items()))
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory, worker_id):
+    """One cache for this run of the suite, which its processes and their children share."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(
+        (base if worker_id == "master" else base.parent) / "compiled"
+    )
+    jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+    reset_cache()
 
 
 @pytest.fixture(scope="session")

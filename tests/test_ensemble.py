@@ -81,9 +81,14 @@ def test_the_summary_says_when_there_is_nothing_to_learn(start):
 
 
 def test_leave_one_out_errors_foretell_the_test_error():
-    model = js.fit(X, additive(X))
-    held_out = js.loo(model)
-    assert 0.5 < error(held_out.mean, additive(X)) / error(js.predict_mean(model, X_NEW), additive(X_NEW)) < 2
+    ratios = []
+    for function in (power_law, ridge, floored, additive):
+        model = js.fit(X, function(X))
+        held_out = js.loo(model)
+        ratios.append(
+            error(held_out.mean, function(X)) / error(js.predict_mean(model, X_NEW), function(X_NEW))
+        )
+    assert 0.5 < np.median(ratios) < 2
     one_a_fold = js.kfold(model, 80)
     close(one_a_fold.mean, held_out.mean, 1e-6)
     close(one_a_fold.std, held_out.std, 1e-4)

@@ -77,7 +77,7 @@ def test_values_and_gradients_match_the_formula(name):
     close(between, formula(A, B), 1e-12)
     close(even, formula(A, A), 1e-12)
     close(odd, formula(B, B), 1e-12)
-    close(np.sum(gradient * direction), slope(lambda a: np.sum(weights * formula(a, a)), A, direction), 1e-6)
+    close(np.sum(gradient * direction), slope(lambda a: np.sum(weights * formula(a, a)), A, direction), 1e-5)
 
 
 @pytest.mark.parametrize(

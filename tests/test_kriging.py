@@ -1,5 +1,7 @@
 """Kriging against dense textbook formulas, and its estimators against SciPy's optimiser."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -152,10 +154,11 @@ def test_objective_its_gradient_and_its_minimum(name):
 
     close(sum(map(np.vdot, gradients, moves)), slope(moved, 0.0, 1.0, 1e-6), 1e-6)
 
-    model = js.kriging.fit(X, Y, trend=LINE, objective=name, tol=1e-12)
+    y = Y + np.abs(X[:, 0] - X[:, 1])  # for a smoother y, the best lengths are infinite
+    model = js.kriging.fit(X, y, trend=LINE, objective=name, tol=1e-12)
     theta = np.asarray(model.kernel.theta)
     best = optimize.minimize(
-        lambda t: dense_objective(name, np.exp(t)), np.log(theta) + 0.1, method="Nelder-Mead", tol=1e-6
+        lambda t: dense_objective(name, np.exp(t), X, y), np.log(theta) + 0.1, method="Nelder-Mead", tol=1e-6
     )
     close(theta, np.exp(best.x), 1e-3)
 
@@ -231,7 +234,18 @@ def test_the_status_tells_how_the_search_went():
         js.kriging.fit(X, Y, js.kernels.custom(not_positive_definite, 1.0))
 
 
+def test_derivatives_of_the_factors_match_those_of_jax():
+    a, move = np.random.default_rng(0).normal(size=(2, 6, 3))
+
+    def factors(a, cholesky, qr):
+        return jnp.concatenate([cholesky(a.T @ a), *qr(a)])
+
+    own, theirs = (partial(factors, cholesky=m.cholesky, qr=m.qr) for m in (js.factors, jnp.linalg))
+    close(jax.jit(jax.hessian(own))(a), jax.jit(jax.hessian(theirs))(a))
+    close(jax.jit(jax.vmap(jax.jacrev(own)))(np.stack([a, move]))[1], jax.jit(jax.jacfwd(theirs))(move))
+
+
 def test_the_blocked_inverse_matches_numpy():
     x = halton(431)
     matrix = matern52(x, x, 0.05)
-    close(jax.jit(js.gls.inverse)(np.linalg.cholesky(matrix)), np.linalg.inv(matrix))
+    close(jax.jit(js.factors.inverse)(np.linalg.cholesky(matrix)), np.linalg.inv(matrix))

@@ -158,10 +158,12 @@ class Member(Record):
         """Which entries of t are estimated."""
         return self.bounds[..., 0] < self.bounds[..., 1]
 
-    def without_noise(self, exact: Array) -> "Member":
-        """This member with its nugget held at nothing, if `exact`."""
-        nugget = self.entries("nugget")[:, None]
-        return self.replace(bounds=jnp.where(exact & nugget, -80.0, self.bounds))
+
+def supposing(noisy: Array, problem: Problem, member: Member) -> tuple[Problem, Member]:
+    """The problem and the member if every run is `noisy`; otherwise, if only the rows in `scatter` are."""
+    scatter = jnp.where(noisy, 1.0, problem.scatter)  # type: ignore[arg-type]
+    no_nugget = ~scatter.any() & member.entries("nugget")[:, None]
+    return problem.replace(scatter=scatter), member.replace(bounds=jnp.where(no_nugget, -80.0, member.bounds))
 
 
 def members(problem: Problem, known_noise: bool) -> Member:

@@ -1,7 +1,7 @@
 """The weighted average of the members for one output, on the unit scale of y."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxsurr import warping
 from jaxsurr.ensemble.members import warped_runs
 from jaxsurr.numerics import dot
-from jaxsurr.process import Process
+from jaxsurr.process import Probe, Process
 from jaxsurr.records import Record
 from jaxsurr.runs import Runs
 
@@ -54,6 +54,15 @@ class Fitted(Record):
         return self.unwarped(y + (mean - y) * self.optimism, variance)
 
 
+class Parts(NamedTuple):
+    """A mixture's part of a `Probe` of m points."""
+
+    noise: Array  # (m,): what a new observation's estimated noise adds to the variance
+    apart: Array  # (members, m): each member's response less the mixture's
+    probes: Probe  # of each member's process
+    stretch: Array  # (members, m): from a process's standard deviations to those of the response
+
+
 class Mixture(Record):
     """Members stacked along a leading axis, and their weights."""
 
@@ -61,54 +70,49 @@ class Mixture(Record):
     weights: Array
     fine_share: Array  # the part of the estimated noise that may be the response's own fine variation
 
-    def _each(self, function: Callable[[Fitted], Any], shapes: Any) -> Any:
+    def _each(self, function: Callable[..., Any], *others: Any) -> Any:
         """A function of each member in turn; zeros, at no cost, for a member without weight."""
-        zeros = jax.tree.map(
-            lambda shape: jnp.zeros(shape, self.weights.dtype), shapes, is_leaf=lambda s: isinstance(s, tuple)
-        )
-        return lax.map(
-            lambda each: lax.cond(each[1] > 0, function, lambda _: zeros, each[0]),
-            (self.members, self.weights),
-        )
 
-    def _combine(self, parts: Array, noisy: bool) -> tuple[Array, Array]:
-        mean, mse, noise = jnp.sum(self.weights[:, None, None] * parts, 0)
-        disagreement = _DISAGREEMENT * dot(self.weights, (parts[:, 0] - mean[None]) ** 2)
-        return mean, mse + disagreement + (noise if noisy else self.fine_share * noise)
+        def turn(each: tuple[Any, ...]) -> Any:
+            compute = jax.jit(function)  # traced once, for its shapes and for the branch
+            zeros = jax.tree.map(jnp.zeros_like, compute.eval_shape(*each[1:]))
+            return lax.cond(each[0] > 0, compute, lambda *_: zeros, *each[1:])
+
+        return lax.map(turn, (self.weights, self.members, *others))
+
+    def _combine(self, moments: Array) -> tuple[Array, Array, Array]:
+        """The response, its mean squared error and the further noise, from each member's `unwarped`."""
+        mean, mse, noise = jnp.sum(self.weights[:, None, None] * moments, 0)
+        disagreement = _DISAGREEMENT * dot(self.weights, (moments[:, 0] - mean[None]) ** 2)
+        return mean, mse + disagreement + self.fine_share * noise, (1 - self.fine_share) * noise
 
     def mean(self, x: Array) -> Array:
         """The response (m,) at x (m, d)."""
-        return dot(
-            self.weights, self._each(lambda member: member.response(member.process.mean(x)), (len(x),))
-        )
+        return dot(self.weights, self._each(lambda member: member.response(member.process.mean(x))))
 
-    def moments(self, x: Array, noisy: bool) -> tuple[Array, Array]:
-        """The response and its mean squared error, with the estimated noise if `noisy`."""
-        return self._combine(
-            self._each(lambda member: member.unwarped(*member.process.moments(x)), (3, len(x))), noisy
-        )
+    def probe(self, x: Array) -> Probe:
+        """The response and its mean squared error, with `Parts`."""
+
+        def of_member(member: Fitted) -> tuple[Array, Probe, Array]:
+            probe = member.process.probe(x)
+            moments = member.unwarped(probe.mean, probe.var)
+            return moments, probe, jnp.sqrt(moments[1] / probe.var)
+
+        moments, probes, stretch = self._each(of_member)
+        mean, variance, noise = self._combine(moments)
+        return Probe(mean, variance, Parts(noise, moments[:, 0] - mean[None], probes, stretch))
+
+    def between(self, a: Parts, b: Parts) -> Array:
+        """The covariance (m, m′) of the errors: within the members, and from their disagreement."""
+        within = self._each(lambda member, *probes: member.process.between(*probes), a.probes, b.probes)
+        within *= a.stretch[:, :, None] * b.stretch[:, None, :]
+        disagreement = _DISAGREEMENT * dot(a.apart.T * self.weights[None], b.apart)
+        return jnp.sum(self.weights[:, None, None] * within, 0) + disagreement
 
     def held_out(self, folds: Array | None, noisy: bool) -> tuple[Array, Array]:
-        """`moments` at each run, from the runs outside its fold."""
-        return self._combine(
-            self._each(lambda member: member.held_out(folds), (3, self.members.optimism.shape[1])), noisy
-        )
-
-    def error_covariance(self, x: Array) -> Array:
-        """The covariance (m, m) of the errors: each member's correlations, on the scale of its `unwarped` errors."""
-
-        def of_member(member: Fitted) -> list[Array]:
-            covariance = member.process.error_covariance(x)
-            parts = member.unwarped(member.process.mean(x), jnp.diag(covariance))
-            scale = jnp.sqrt(parts[1] / jnp.diag(covariance))
-            return [parts, scale[:, None] * covariance * scale[None, :]]
-
-        parts, covariances = self._each(of_member, [(3, len(x)), (len(x), len(x))])
-        mean, variance = self._combine(parts, False)
-        apart = parts[:, 0] - mean[None]
-        between = _DISAGREEMENT * dot(apart.T * self.weights[None], apart)
-        total = jnp.sum(self.weights[:, None, None] * covariances, 0) + between
-        return jnp.fill_diagonal(total, variance, inplace=False)
+        """The response and its mean squared error at each run, from the runs outside its fold."""
+        mean, variance, noise = self._combine(self._each(lambda member: member.held_out(folds)))
+        return mean, variance + noise if noisy else variance
 
     @property
     def noise(self) -> Array:
@@ -123,12 +127,15 @@ class Mixture(Record):
 
         return dot(self.weights, jax.vmap(of_member)(self.members))
 
-    def extended(self, runs: Runs, at: Array, count: int) -> Self:
+    def extended(self, runs: Runs, at: Array, count: int, replicated: Array) -> Self:
         """As `Process.extended`. The parameters owe nothing to the new runs, whose optimism is one."""
 
         def extend(member: Fitted) -> Fitted:
+            old: Any = member.process.problem.scatter
+            scatter = jnp.pad(old, (0, len(runs.x) - len(old)), mode="minimum")
+            scatter = jnp.where(replicated & (jnp.arange(len(scatter)) >= at), 1.0, scatter)
             return member.replace(
-                process=member.process.extended(warped_runs(runs, member.y_warp), at, count),
+                process=member.process.extended(warped_runs(runs, member.y_warp), at, count, scatter),
                 optimism=jnp.pad(member.optimism, (0, len(runs.x) - len(member.optimism)), constant_values=1),
             )
 

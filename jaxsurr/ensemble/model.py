@@ -1,7 +1,6 @@
 """The model that `js.fit` returns, and `js.fit` itself."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import jax
@@ -10,6 +9,7 @@ from jax import Array, lax
 
 from jaxsurr import bases, gls, inputs, trend
 from jaxsurr.box import Box
+from jaxsurr.compiling import jit
 from jaxsurr.ensemble import report
 from jaxsurr.ensemble.members import DESIGNS, members
 from jaxsurr.ensemble.mixture import Mixture
@@ -18,6 +18,7 @@ from jaxsurr.ensemble.weighing import weigh
 from jaxsurr.model import Folds, Model, anonymous, finish
 from jaxsurr.numerics import dot, rounding
 from jaxsurr.problem import Problem
+from jaxsurr.process import Probe
 from jaxsurr.records import Record, static
 from jaxsurr.runs import Runs
 from jaxsurr.screening import flag_new_inputs, noise_form, screen
@@ -90,12 +91,12 @@ class Ensemble(Model):
 
     member_names = tuple(design.name for design in DESIGNS)
 
+    def _outputs_last(self, values: Array) -> Array:
+        return jnp.moveaxis(values, 0, -1) if self.layout.outputs else values[0]
+
     def _by_output(self, function: Callable[..., Any], *others: Any) -> Any:
         """A function of each output, with the outputs along the last axis if y had several columns."""
-        results = _map(lambda each: function(*each), (self.outputs, *others))
-        return jax.tree.map(
-            lambda leaf: jnp.moveaxis(leaf, 0, -1) if self.layout.outputs else leaf[0], results
-        )
+        return jax.tree.map(self._outputs_last, _map(lambda each: function(*each), (self.outputs, *others)))
 
     @property
     def weights(self) -> Array:
@@ -124,13 +125,21 @@ class Ensemble(Model):
     def mean_at(self, x: Array) -> Array:
         return self._by_output(lambda o: o.units.lowest + o.units.span * o.mixture.mean(o.units.points(x)))
 
-    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
-        return self._by_output(
-            lambda o: o.restore(*o.mixture.moments(o.units.points(x), noisy), noisy * o.known_noise)
-        )
+    def probe(self, x: Array) -> Probe:
+        def of_output(output: Output) -> Probe:
+            probe = output.mixture.probe(output.units.points(x))
+            return Probe(*output.restore(probe.mean, probe.var, 0.0), probe.parts)
 
-    def covariance_at(self, x: Array) -> Array:
-        return self._by_output(lambda o: o.units.span**2 * o.mixture.error_covariance(o.units.points(x)))
+        probes = _map(of_output, self.outputs)
+        return Probe(self._outputs_last(probes.mean), self._outputs_last(probes.var), probes.parts)
+
+    def noise_at(self, x: Array, probe: Probe) -> Array:
+        return self._by_output(lambda o, noise: o.units.span**2 * noise + o.known_noise, probe.parts.noise)
+
+    def between(self, a: Probe, b: Probe) -> Array:
+        return self._by_output(
+            lambda o, *parts: o.units.span**2 * o.mixture.between(*parts), a.parts, b.parts
+        )
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         def of_output(output: Output, noise: Array) -> tuple[Array, Array]:
@@ -145,8 +154,9 @@ class Ensemble(Model):
 
         def extend(each: tuple[Output, Array, Array]) -> tuple[Output, Status]:
             output, y, noise = each
-            used, status, _ = screen(given.replace(y=y, noise=noise), self.status, output.mixture.noise == 0)
-            mixture = output.mixture.extended(output.units.runs(used), at, len(runs.x))
+            exact = output.mixture.noise == 0
+            used, status, replicated = screen(given.replace(y=y, noise=noise), self.status, exact)
+            mixture = output.mixture.extended(output.units.runs(used), at, len(runs.x), replicated)
             return _checked(output.replace(mixture=mixture), flag_new_inputs(status, output.units.box, used))
 
         outputs, statuses = _map(extend, (self.outputs, *_columns(given)))
@@ -156,7 +166,7 @@ class Ensemble(Model):
         return report.summary(self)
 
 
-@jax.jit
+@jit()
 def _noise(model: Ensemble) -> Array:
     return model._by_output(lambda output: output.known_noise + output.units.span**2 * output.mixture.noise)
 
@@ -172,19 +182,18 @@ def _fit_output(runs: Runs, estimate_noise: Array, known_noise: bool, tol: Any) 
     units = Units(Box.around(runs.x), runs.y.min(), span)
     runs = units.runs(runs)
     box, one = Box.around(lax.stop_gradient(runs.x)), jnp.ones_like(span)
-    problem = Problem(
-        runs, box, trend.plain(bases.monomial(0), box), 0 * one[None], one, gls.jitter(rows), False
-    )
+    constant, scatter = trend.plain(bases.monomial(0), box), replicated.astype(one.dtype)
+    problem = Problem(runs, box, constant, 0 * one[None], one, gls.jitter(rows), False, scatter)
 
     candidates = members(problem, known_noise)
-    found = find(problem, candidates, estimate_noise, estimate_noise & replicated, tol)
-    mixture = weigh(problem, candidates, found, replicated)
+    found = find(*lax.stop_gradient((problem, candidates, estimate_noise, tol)))
+    mixture = weigh(problem, candidates, found)
     status = status.replace(evaluations=found.minima.evaluations.sum(), jitter=problem.jitter)
     status = status.flag(dot(mixture.weights, found.minima.converged) < 0.5, Code.OUT_OF_EVALUATIONS)
     return _checked(Output(units, mixture, typical_noise), status)
 
 
-@partial(jax.jit, static_argnames=("layout", "known_noise"))
+@jit("layout", "known_noise")
 def _fit(given: Runs, estimate_noise: Array, tol: Any, layout: inputs.Layout, known_noise: bool) -> Ensemble:
     outputs, statuses = _map(
         lambda column: _fit_output(

@@ -2,19 +2,19 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jaxsurr import text
+from jaxsurr.compiling import jit
 from jaxsurr.model import Model
 
 _PAIRS = 1024  # of runs, from which importance is estimated
 _LITTLE_BETTER = 0.8  # a leave-one-out error above this share of y's spread gets a warning
 
 
-@jax.jit
+@jit()
 def importance(model: Model) -> Array:
     """Total-effect indices (d,) or (d, k) of the predicted mean, over the values in the runs.
 
@@ -31,7 +31,7 @@ def importance(model: Model) -> Array:
     return jnp.mean((values[:-1] - values[-1:]) ** 2, 1) / 2 / jnp.where(variance > 0, variance, 1.0)
 
 
-@jax.jit
+@jit()
 def _held_out(model: Model) -> tuple[Array, Array]:
     return model.held_out(None, True)
 

@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxsurr import estimators, gls, optimize
-from jaxsurr.ensemble.members import DESIGNS, DIRECTIONS, Member, objective
+from jaxsurr.compiling import one_at_a_time
+from jaxsurr.ensemble.members import DESIGNS, DIRECTIONS, Member, objective, supposing
 from jaxsurr.optimize import Minimum
 from jaxsurr.problem import Problem
 
@@ -59,7 +60,7 @@ def _searches(
     def step(state: tuple[Array, Array], stage: Array) -> tuple[tuple[Array, Array], Minimum]:
         points, best = state
         index, exact = stage % count, stage >= count
-        member = pick(members, index).without_noise(exact)
+        supposed, member = supposing(~exact, problem, pick(members, index))
         start = points[index]
         if starts is None:
             # An input that never varied keeps its prior length, and must not be taken for a short one.
@@ -72,7 +73,7 @@ def _searches(
         rival = best - handicaps[index] + 4 * jnp.sqrt(problem.rows) + _EVIDENCE_OF_NOISE
         budget = budgets.ravel()[stage]
         found = optimize.search(
-            objective, (problem, member), candidates[None], member.bounds, tol, budget, rival=rival
+            objective, (supposed, member), candidates[None], member.bounds, tol, budget, rival=rival
         )
         return (points.at[index].set(found.t), jnp.minimum(best, found.value + handicaps[index])), found
 
@@ -89,21 +90,24 @@ def _pilot(problem: Problem) -> Problem:
     ranks = jnp.round(
         jnp.arange(PILOT_ROWS, dtype=rows.dtype) * jnp.maximum((rows - 1) / (PILOT_ROWS - 1), 1)
     )
-    runs = pick(runs, order[ranks.astype(int)])
-    return problem.replace(runs=runs, jitter=gls.jitter(runs.mask.sum()))
+    runs, scatter = pick((runs, problem.scatter), order[ranks.astype(int)])
+    return problem.replace(runs=runs, scatter=scatter, jitter=gls.jitter(runs.mask.sum()))
 
 
-def find(problem: Problem, members: Member, may_be_noisy: Array, must_be_noisy: Array, tol: Any) -> Found:
-    """The members' parameters, all with a nugget or all without. They carry no derivatives."""
-    problem, members = lax.stop_gradient((problem, members))
-    wanted = jnp.stack([jnp.array(True), ~must_be_noisy])[:, None] & np.ones((1, len(DESIGNS)), bool)
+@one_at_a_time
+def find(problem: Problem, members: Member, may_be_noisy: Array, tol: Any) -> Found:
+    """The members' parameters, and whether every run is noisy.
+
+    If not, the members interpolate, except at repeated runs that disagree, which `problem.scatter` marks.
+    """
+    budgets = jnp.full((2, len(DESIGNS)), _BUDGET)
     if len(problem.runs.x) <= PILOT_ROWS:
-        minima = _searches(problem, members, None, _BUDGET * wanted.astype(int), may_be_noisy, tol)
+        minima = _searches(problem, members, None, budgets, may_be_noisy, tol)
     else:
-        pilot = _searches(_pilot(problem), members, None, _BUDGET * wanted.astype(int), may_be_noisy, tol)
+        pilot = _searches(_pilot(problem), members, None, budgets, may_be_noisy, tol)
         large = problem.rows > PILOT_ROWS
         place = jnp.argsort(jnp.argsort(pilot.value.min(0) + _handicaps(problem)))
-        budgets = _FINAL_BUDGET * (wanted & (place < _FINALISTS)[None] & large).astype(int)
+        budgets = jnp.where((place < _FINALISTS)[None] & large, jnp.minimum(budgets, _FINAL_BUDGET), 0)
         final = _searches(problem, members, pilot.t[0], budgets, may_be_noisy, tol)
         minima = optimize.choose(
             large, final._replace(evaluations=final.evaluations + pilot.evaluations), pilot
@@ -112,6 +116,8 @@ def find(problem: Problem, members: Member, may_be_noisy: Array, must_be_noisy: 
     with_noise, without = minima.value + _handicaps(problem)[None]
     # A tiny nugget is mostly rounding, or faint effects that the member leaves out. It needs more evidence.
     log_nugget = minima.t[0, jnp.argmin(with_noise)][members.entries("nugget")][0]
-    evident = without.min() - with_noise.min() > _EVIDENCE_OF_NOISE + 2 * jnp.maximum(-14 - log_nugget, 0.0)
-    noisy = must_be_noisy | may_be_noisy & evident
+    needed = _EVIDENCE_OF_NOISE + 2 * jnp.maximum(-14 - log_nugget, 0.0)
+    # Once repeated runs have disagreed, it is for the other runs to prove themselves exact.
+    needed = jnp.where(jnp.any(problem.scatter), -_EVIDENCE_OF_NOISE, needed)  # type: ignore[arg-type]
+    noisy = may_be_noisy & (without.min() - with_noise.min() > needed)
     return Found(pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0)), noisy)

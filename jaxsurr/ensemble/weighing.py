@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurr import estimators, gls, optimize, warping
-from jaxsurr.ensemble.members import Member, objective, penalty, warped_runs
+from jaxsurr import estimators, factors, gls, optimize, warping
+from jaxsurr.ensemble.members import Member, objective, penalty, supposing, warped_runs
 from jaxsurr.ensemble.mixture import Fitted, Mixture
 from jaxsurr.ensemble.search import Found, pick
 from jaxsurr.numerics import dot, eps
@@ -36,16 +36,18 @@ def _sensitivities(t: Array, member: Member, problem: Problem, alpha: Array) -> 
 
         return jax.grad(fitted_less_observed)(t)
 
-    return lax.map(jax.checkpoint(row), (problem.runs.x, problem.runs.y, alpha)) * problem.runs.mask[:, None]
+    runs = problem.runs
+    return lax.map(jax.checkpoint(row), (runs.x, runs.y, alpha * problem.scatter)) * runs.mask[:, None]
 
 
 def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[Fitted, Array]:
     """A member at its minimum t, and its score: lower is better, on the scale of a log likelihood."""
-    member = member.without_noise(~noisy)
+    problem, member = supposing(noisy, problem, member)
     t = optimize.follow(objective, t, (problem, member), member.bounds)
     parameters = member.parameters(t)
     warped = problem.replace(runs=warped_runs(problem.runs, parameters.y_warp))
-    covariance = parameters.covariance.replace(nugget=jnp.where(noisy, parameters.covariance.nugget, 0.0))
+    nugget = jnp.where(member.free[member.entries("nugget")][0], parameters.covariance.nugget, 0.0)
+    covariance = parameters.covariance.replace(nugget=nugget)
     system = gls.factorise(*warped.arrays(covariance))
     if covariance.sigma2 is None:
         covariance = covariance.replace(sigma2=estimators.best_sigma2("reml", warped, system))
@@ -57,7 +59,7 @@ def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[F
     ridge = jnp.concatenate([warped.ridge(covariance), jnp.ones_like(t)])
     wider = gls.solve(system.lower, jnp.concatenate([warped.terms, further], 1), warped.y, ridge)
     determined = wider.fit.leverage.sum() - 1
-    occam = (gls.log_det(wider.fit.root) - gls.log_det(system.fit.root)) / 2
+    occam = (factors.log_det(wider.fit.root) - factors.log_det(system.fit.root)) / 2
     optimism = jnp.fmin(wider.held_out()[1] / system.held_out()[1], 50.0)
     rows = problem.rows
     # The second factor stands for Student's t, since σ² is estimated too.
@@ -71,8 +73,8 @@ def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[F
     return fitted, (evidence + rows / 2 * jnp.log(jnp.sum(errors**2) + eps(t) ** 2)) / 2
 
 
-def weigh(problem: Problem, members: Member, found: Found, replicated: Array) -> Mixture:
-    """The mixture of the members at their minima. `replicated` says that repeated runs have shown noise."""
+def weigh(problem: Problem, members: Member, found: Found) -> Mixture:
+    """The mixture of the members at their minima."""
     alive = jnp.isfinite(found.minima.value)
     # A member that dropped out is filled with a copy of the best, so that all its arrays are finite.
     source = jnp.where(alive, jnp.arange(len(alive)), jnp.argmin(found.minima.value))
@@ -87,4 +89,5 @@ def weigh(problem: Problem, members: Member, found: Found, replicated: Array) ->
     # Without repeated runs, nothing tells noise from variation finer than the runs resolve, such as a
     # mesh's. That variation is part of the response, so its expected share stays in the variance.
     fine = _FINE_SCALE**2 * jnp.var(problem.runs.y, where=problem.runs.mask > 0) + eps(scores)
+    replicated = jnp.any(problem.scatter)  # type: ignore[arg-type]
     return mixture.replace(fine_share=jnp.where(replicated, 0.0, 0.5 * fine / (fine + mixture.noise)))

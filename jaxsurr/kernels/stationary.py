@@ -11,6 +11,7 @@ from jax import Array
 from jaxsurr.box import Box
 from jaxsurr.kernels import pairs
 from jaxsurr.kernels.base import Stationary, checked, per_input
+from jaxsurr.numerics import eps
 from jaxsurr.parameters import Unknown
 from jaxsurr.records import static
 
@@ -40,7 +41,9 @@ def _matern_of_square_jvp(order: int, primals: tuple[Array], tangents: tuple[Arr
     value = matern_of_square(q, order)
     if order > 0:
         return value, matern_of_square(q, order - 1) / (2 - 4 * order) * dq
-    return value, jnp.where(q > 0, -value / (2 * jnp.sqrt(jnp.where(q > 0, q, 1.0))), 0.0) * dq
+    # The cusp has no slope. A point can be a rounding error away from itself, so that counts as the cusp.
+    apart = q > eps(q) ** 1.25
+    return value, jnp.where(apart, -value / (2 * jnp.sqrt(jnp.where(apart, q, 1.0))), 0.0) * dq
 
 
 class Radial(Stationary):

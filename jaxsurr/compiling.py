@@ -1,0 +1,64 @@
+"""How the package's functions meet XLA's CPU back end: sooner compiled, and batched without stalling."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import jax
+from jax import lax
+from jax.custom_batching import custom_vmap
+
+from jaxsurr.numerics import is_concrete
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A fit is hundreds of small loops, which these options compile in under half the time.
+OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+if jax.__version_info__ < (0, 11):
+    OPTIONS["xla_cpu_use_fusion_emitters"] = False
+
+
+def jit(*static: str) -> Callable[[F], F]:
+    """`jax.jit` with `static` arguments, and with `OPTIONS` unless a caller is tracing, which forbids them."""
+
+    def decorate(function: F) -> F:
+        nested = jax.jit(function, static_argnames=static)
+        outermost = jax.jit(function, static_argnames=static, compiler_options=OPTIONS)
+
+        @wraps(function)
+        def call(*arguments: Any, **named: Any) -> Any:
+            eager = jax.default_backend() == "cpu" and is_concrete(arguments, named, jax.device_put(0))
+            return (outermost if eager else nested)(*arguments, **named)
+
+        return call  # type: ignore[return-value]
+
+    return decorate
+
+
+def one_at_a_time(function: F) -> F:
+    """A function that `vmap` turns into a loop on a CPU. No derivative may pass through it.
+
+    A batched search waits for its slowest member and takes both sides of every branch. And jaxlib's
+    batched LAPACK calls wait for the threads on which they run, so that as many as there are cores
+    can wait for one another for ever.
+    """
+    looped: Any = custom_vmap(function)
+
+    @looped.def_vmap
+    def rule(_: int, batched: list[Any], *arguments: Any) -> tuple[Any, Any]:
+        leaves, tree = jax.tree.flatten(arguments)
+        flags = jax.tree.leaves(batched)
+
+        def on(each: Callable[..., Any]) -> Callable[[list[Any]], Any]:
+            return lambda row: each(
+                *tree.unflatten(r if f else v for r, v, f in zip(row, leaves, flags, strict=True))
+            )
+
+        result = lax.platform_dependent(
+            [leaf if flag else None for leaf, flag in zip(leaves, flags, strict=True)],
+            cpu=lambda rows: lax.map(on(looped), rows),
+            default=jax.vmap(on(function)),
+        )
+        return result, jax.tree.map(lambda _: True, result)
+
+    return looped

@@ -1,0 +1,102 @@
+"""Triangular factors and solves. Each is JAX's own, made safe to batch by `one_at_a_time`."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+
+from jaxsurr.compiling import one_at_a_time
+from jaxsurr.numerics import dot
+
+
+def _substitution(transposed: bool) -> custom_vmap:
+    function = partial(lax.linalg.triangular_solve, left_side=True, lower=True, transpose_a=transposed)
+    solve = custom_vmap(lambda lower, b: function(lower, b))
+
+    @solve.def_vmap
+    def rule(size: int, batched: list[bool], lower: Array, b: Array) -> tuple[Array, bool]:
+        if batched[0]:
+            looped = one_at_a_time(lambda lower, b: function(lower, b))
+            return jax.vmap(looped, (0, 0 if batched[1] else None))(lower, b), True
+        columns = jnp.moveaxis(b, 0, 1)  # one factor serves the whole batch in one call
+        return jnp.moveaxis(solve(lower, columns.reshape(len(lower), -1)).reshape(columns.shape), 1, 0), True
+
+    return solve
+
+
+_SUBSTITUTIONS = _substitution(False), _substitution(True)
+
+
+@partial(jax.jit, static_argnames="transposed", inline=True)
+def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
+    """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k)."""
+    if not b.size:
+        return b
+    return lax.custom_linear_solve(
+        lambda x: dot(jnp.tril(lower).T if transposed else jnp.tril(lower), x),
+        b.reshape(len(b), -1),
+        lambda _, b: _SUBSTITUTIONS[transposed](lower, b),
+        lambda _, b: _SUBSTITUTIONS[not transposed](lower, b),
+    ).reshape(b.shape)
+
+
+@jax.custom_jvp
+@one_at_a_time
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of a symmetric matrix; NaN if it is not positive definite."""
+    # LAPACK stores by columns and XLA by rows. Here and below, a transpose that changes no value
+    # spares a strided pass over the matrix.
+    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+
+
+@cholesky.defjvp
+def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    lower = cholesky(*primals)
+    whitened = solve_lower(lower, solve_lower(lower, *tangents).T)
+    return lower, dot(
+        lower,
+        whitened * (jnp.tri(len(lower), dtype=lower.dtype) - jnp.eye(len(lower), dtype=lower.dtype) / 2),
+    )
+
+
+@jax.custom_jvp
+@one_at_a_time
+def qr(matrix: Array) -> tuple[Array, Array]:
+    """Q (n, p) with orthonormal columns and an upper triangular U (p, p), whose product is the matrix."""
+    return tuple(jnp.linalg.qr(matrix))
+
+
+@qr.defjvp
+def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    q, upper = qr(*primals)
+    moved = solve_lower(upper.T, tangents[0].T).T
+    within = dot(q.T, moved)
+    triangle = jnp.triu(within) + jnp.tril(within, -1).T
+    return (q, upper), (moved - dot(q, triangle), dot(triangle, upper))
+
+
+def inverse(lower: Array) -> Array:
+    """(LLᵀ)⁻¹.
+
+    Its trailing block depends only on the trailing block of L. Solving for a few block columns, each
+    from its diagonal down, so takes under half the work of solving for the whole identity.
+    """
+    n = len(lower)
+    width = -(-n // min(1 + n // 200, 5))
+    columns = []
+    for start in range(0, n, width):
+        trailing = lower[start:, start:]
+        identity = jnp.eye(n - start, min(width, n - start), dtype=lower.dtype)
+        column = solve_lower(trailing, solve_lower(trailing, identity), transposed=True)
+        columns.append(jnp.pad(column, ((start, 0), (0, 0))))
+    if width == n:
+        return columns[0].T
+    half = jnp.concatenate(columns, 1)
+    return jnp.where(jnp.tri(n, dtype=bool).T, half.T, half)
+
+
+def log_det(lower: Array) -> Array:
+    """log|LLᵀ|."""
+    return 2 * jnp.sum(jnp.log(jnp.abs(jnp.diag(lower))))
