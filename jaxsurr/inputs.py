@@ -50,12 +50,20 @@ def _columns(table: Any) -> dict[str, Any] | None:
     """The columns of a DataFrame by name, or None for anything else."""
     if not hasattr(table, "columns"):
         return None
-    names = [str(name) for name in table.columns]
-    if len(set(names)) < len(names):
-        raise ValueError(
-            f"the columns {sorted({n for n in names if names.count(n) > 1})} appear more than once"
-        )
+    labels = [str(name) for name in table.columns]
+    if repeated := sorted({label for label in labels if labels.count(label) > 1}):
+        raise ValueError(f"the columns {repeated} appear more than once")
     return {str(name): table[name] for name in table.columns}
+
+
+def names(table: Any) -> tuple[str, ...] | None:
+    """The names of a DataFrame's columns, or None for anything else."""
+    return tuple(columns) if (columns := _columns(table)) else None
+
+
+def stack(rows: list[Any]) -> Any:
+    """Arrays of one shape as one array; in NumPy if they can be read, since JAX compiles for each count."""
+    return (np if is_concrete(rows) else jnp).stack(rows)
 
 
 def _stack(name: str, columns: dict[str, Any], dtype: str) -> np.ndarray:
@@ -210,7 +218,7 @@ def training(
 ) -> tuple[Runs, Layout]:
     """A user's training data, checked. `exact` says that the model will hold an (n, n) matrix."""
     dtype = precision(dtype)
-    inputs, outputs = _columns(x), _columns(y)
+    inputs, outputs = names(x), names(y)
     runs = _runs(array("x", x, dtype), y, noise, mask, dtype, several_outputs)
     rows = len(runs.x)
     used = int(runs.mask.sum()) if is_concrete(runs.mask) else rows
@@ -219,7 +227,7 @@ def training(
     if exact:
         check_exact_size(rows)
     labels = tuple(outputs or (f"y[{j}]" for j in range(runs.y.shape[1]))) if runs.y.ndim == 2 else None
-    return runs, Layout(rows, runs.x.shape[1], dtype, inputs and tuple(inputs), labels)  # type: ignore[arg-type]
+    return runs, Layout(rows, runs.x.shape[1], dtype, inputs, labels)
 
 
 def check_exact_size(rows: int) -> None:
@@ -271,7 +279,7 @@ def _points(name: str, x: Any, layout: Layout) -> tuple[Any, bool]:
     x = _by_name(name, x, layout.names, dtype)
     d = layout.inputs
     single = x.shape == ((d,) if d > 1 else ())
-    if not (single or x.shape[1:] == (d,) or x.ndim == d == 1):
+    if not (single or x.shape[1:] == (d,) or x.ndim == d == 1 or x.shape == (0,)):
         raise ValueError(
             f"{name} has shape {x.shape}, but the model was fitted to x of shape {(layout.rows, d)}: "
             f"give points as (m, {d})"
@@ -279,10 +287,10 @@ def _points(name: str, x: Any, layout: Layout) -> tuple[Any, bool]:
     return x.reshape(-1, d), single
 
 
-def points(x_new: Any, layout: Layout) -> tuple[Any, bool]:
+def points(x_new: Any, layout: Layout, name: str = "x_new") -> tuple[Any, bool]:
     """Points to predict at, as an array (m, d), and whether the user gave one point with no row axis."""
-    x, single = _points("x_new", x_new, layout)
-    return finite("x_new", x), single
+    x, single = _points(name, x_new, layout)
+    return finite(name, x), single
 
 
 def further_runs(x: Any, y: Any, noise: Any, mask: Any, layout: Layout) -> Runs:
@@ -295,6 +303,29 @@ def further_runs(x: Any, y: Any, noise: Any, mask: Any, layout: Layout) -> Runs:
     if runs.y.shape[1:] != ((len(layout.outputs),) if layout.outputs else ()):
         raise ValueError(f"y has shape {y.shape}, but the model has {len(layout.outputs or 'y')} outputs")
     return runs
+
+
+def existing_runs(x: Any, y: Any, inputs: int) -> tuple[np.ndarray, np.ndarray]:
+    """The runs that a loop starts from, as x (n, d) and y (n, k). y may hold NaN, for failed runs."""
+    if x is None or y is None:
+        raise ValueError("existing runs need both x and y; to choose the first points to run, pass initial=")
+    runs = _runs(array("x", x, "float64"), y, None, False, "float64", several_outputs=True)
+    if runs.x.shape[1] != inputs:
+        raise ValueError(f"x has shape {runs.x.shape}, but bounds has shape {(inputs, 2)}")
+    return finite("x", runs.x), runs.y if runs.y.ndim == 2 else runs.y[:, None]
+
+
+def result(value: Any, outputs: int | None) -> list[float]:
+    """What a simulator returned, as finite numbers: so many `outputs`, if that is known."""
+    try:
+        values = array("a result", value, "float64").ravel()
+    except ValueError:
+        values = np.array([np.nan])
+    if not (values.size and np.isfinite(values).all()):
+        raise ValueError(f"returned {value!r}")
+    if outputs not in (None, values.size):
+        raise ValueError(f"returned {values.tolist()}, which is {values.size} numbers instead of {outputs}")
+    return values.tolist()
 
 
 def capacity(rows: int) -> int:

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -99,6 +100,12 @@ class Model(Record):
     def y(self) -> Array:
         """The training responses."""
         return inputs.unpadded(self.runs.y, self.layout.rows)
+
+    @property
+    def used_rows(self) -> Array:
+        """An index for each row of `runs`: its own, or for a masked row that of a run in use."""
+        mask = self.runs.mask
+        return jnp.where(mask > 0, jnp.arange(len(mask)), jnp.argmax(mask))
 
     @property
     def is_batch(self) -> bool:

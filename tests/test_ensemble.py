@@ -95,7 +95,7 @@ def test_leave_one_out_errors_foretell_the_test_error():
 
 
 def test_the_full_covariance_is_a_covariance():
-    model, points = js.fit(X, additive(X)), np.r_[X_NEW[:30], X_NEW[:1] + 1e-3]
+    model, points = js.fit(X, additive(X)), np.r_[X_NEW[:30], X_NEW[:1] + 1e-4]
     prediction = js.predict(model, points, full_cov=True)
     close(np.diag(prediction.cov), js.predict(model, points).var)
     close(prediction.cov, prediction.cov.T)

@@ -211,7 +211,7 @@ def test_first_and_second_derivatives_in_x(fit, point):
     model, direction = fit(X, Y + np.abs(X[:, 0] - X[:, 1])), np.array([0.6, -0.8])
     first, second = _derivatives(model, point)
     assert np.isfinite(first).all()
-    close(first[0] @ direction, slope(lambda x: js.predict_mean(model, x), point, direction, 1e-4), 1e-6)
+    close(first[0] @ direction, slope(lambda x: js.predict_mean(model, x), point, direction), 1e-6)
     expected = slope(lambda x: derivatives(model, x), point, direction)
     close(second[0] @ direction, expected[0], 1e-4)
     close(second[1] @ direction, expected[1], 2e-3)

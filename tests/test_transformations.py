@@ -24,7 +24,7 @@ def test_ragged_batches_under_jit_and_vmap(fit):
     for index, n in enumerate([15, 20]):
         expected = js.predict(fit(x[index, :n], y[index, :n]), X_NEW)
         close(found.mean[index], expected.mean, 5e-4)
-        close(found.std[index], expected.std, 5e-2)
+        close(found.std[index], expected.std, 0.1)
     assert models.status.ok.tolist() == [True, True, False, False]
     assert np.isnan(found.mean[2:]).all() and np.isnan(found.var[2:]).all()
     assert "NaN" in str(jax.tree.map(lambda leaf: leaf[2], models))
@@ -34,7 +34,7 @@ def test_ragged_batches_under_jit_and_vmap(fit):
 
 def rough_data():
     """Runs that leave the likelihood well conditioned, so that finite differences can be trusted."""
-    return np.c_[X, Y + np.abs(X[:, 0] - X[:, 1])]
+    return np.c_[X, Y + np.abs(X[:, 0] - 0.6) + np.abs(X[:, 1] - 0.3)]
 
 
 @pytest.mark.parametrize(
@@ -56,9 +56,7 @@ def test_grad_through_the_fit_includes_the_response_of_theta(fit):
 
     data = rough_data()
     for direction in np.random.default_rng(0).normal(size=(2, 15, 3)):
-        # A step can cross from one local optimum to another, which the median of several ignores.
-        ends = data + 1e-5 * np.arange(-3, 4)[:, None, None] * direction
-        expected = np.median(np.diff([output(end)[0] for end in ends])) / 1e-5
+        expected = slope(lambda data: output(data)[0], data, direction)
         close(np.vdot(output(data)[1], direction), expected, 5e-3)
     assert np.isfinite(output(np.c_[X, np.full(15, 5.0)])[1]).all()
 

@@ -1,0 +1,167 @@
+"""Adaptive design beside live peers: python benchmarks/adaptive.py [section ...] [program ...]
+
+The sections are minimize, wing, step and explore. The programs are jaxsurr, BoTorch and egobox, which get
+the same first design for each seed and otherwise keep their defaults.
+"""
+
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from problems import FUNCTIONS, branin
+from programs import PROGRAMS, geometric_mean, print_row, score
+from scipy.stats import qmc
+
+import jaxsurr as js
+
+jax.config.update("jax_enable_x64", True)
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+import lattice  # noqa: E402
+
+FEASIBLE = 1e-4  # egobox's tolerance on a constraint, granted to all
+
+
+def hartmann(unit):
+    rates = [[10, 3, 17, 3.5, 1.7, 8], [0.05, 10, 17, 0.1, 8, 14], [3, 3.5, 1.7, 10, 17, 8], [17, 8, 0.05, 10, 0.1, 14]]
+    centres = 1e-4 * np.array(
+        [
+            [1312, 1696, 5569, 124, 8283, 5886],
+            [2329, 4135, 8307, 3736, 1004, 9991],
+            [2348, 1451, 3522, 2883, 3047, 6650],
+            [4047, 8828, 8732, 5743, 1091, 381],
+        ]
+    )
+    return -np.exp(-np.sum(np.array(rates) * (unit - centres) ** 2, 1)) @ [1, 1.2, 3, 3.2]
+
+
+class Task(NamedTuple):
+    """A simulator on the unit cube, which returns the objective and then any constraints."""
+
+    simulator: Callable
+    inputs: int
+    first: int
+    runs: int
+    lowest: Callable[[], float]
+    constraints: int = 0
+
+
+TASKS = {
+    "Branin": Task(lambda unit: branin(unit[None]), 2, 6, 30, lambda: 5 / (4 * np.pi)),
+    "Hartmann 6": Task(hartmann, 6, 14, 70, lambda: -3.32236801141551),
+    "wing": Task(
+        lambda unit: lattice.drag_and_missing_lift(qmc.scale(unit[None], *lattice.BOUNDS.T)[0]),
+        *(21, 100, 200, lattice.least_drag, 1),
+    ),
+}
+
+
+def with_jaxsurr(simulator, task, x, seed):
+    bounds, key = [(0, 1)] * task.inputs, jax.random.key(seed)
+    js.minimize(simulator, bounds, task.runs, key=key, constraints=task.constraints, initial=x, progress=False)
+
+
+def with_botorch(simulator, task, x, seed):
+    import torch
+    from botorch.acquisition import analytic
+    from botorch.fit import fit_gpytorch_mll
+    from botorch.models import SingleTaskGP
+    from botorch.optim import optimize_acqf
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    torch.manual_seed(seed)
+    y, bounds = np.array([simulator(point) for point in x]), torch.tensor([[0.0] * task.inputs, [1.0] * task.inputs])
+    while len(x) < task.runs:
+        model = SingleTaskGP(torch.tensor(x), torch.tensor(y))
+        fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+        best = torch.tensor(y[(y[:, 1:] <= 0).all(1), 0].min(initial=y[:, 0].max()))
+        if task.constraints:
+            criterion = analytic.LogConstrainedExpectedImprovement(model, best, 0, {1: (None, 0.0)}, maximize=False)
+        else:
+            criterion = analytic.LogExpectedImprovement(model, best, maximize=False)
+        point = optimize_acqf(criterion, bounds.double(), q=1, num_restarts=10, raw_samples=512)[0].numpy()
+        x, y = np.r_[x, point], np.r_[y, simulator(point[0])[None]]
+
+
+def with_egobox(simulator, task, x, seed):
+    from egobox import Egor
+
+    optimiser = Egor([[0.0, 1.0]] * task.inputs, n_cstr=task.constraints, x_doe=x, seed=seed)
+    optimiser.minimize(lambda rows: np.array([simulator(row) for row in rows]), max_iters=task.runs - len(x))
+
+
+OPTIMISERS = {"jaxsurr": with_jaxsurr, "BoTorch": with_botorch, "egobox": with_egobox}
+
+
+def optimise(program, name, seed):
+    """The regret, and the median seconds between the adaptive runs."""
+    task, values, times = TASKS[name], [], []
+
+    def simulator(point):
+        values.append(np.ravel(task.simulator(np.clip(point, 0, 1))))
+        times.append(time.perf_counter())
+        return values[-1]
+
+    OPTIMISERS[program](simulator, task, qmc.LatinHypercube(task.inputs, seed=seed).random(task.first), seed)
+    best = min((value[0] for value in values[: task.runs] if (value[1:] <= FEASIBLE).all()), default=np.inf)
+    return best - task.lowest(), np.median(np.diff(times[task.first - 1 :]))
+
+
+def regrets(pool, programs, names, seeds):
+    print_row("Problem", "Runs", "Program", "Median regret", "Lowest", "Highest", header=True)
+    jobs = {(n, p): pool.map(optimise, [p] * seeds, [n] * seeds, range(seeds)) for n in names for p in programs}
+    for (name, program), results in jobs.items():
+        regret = [result[0] for result in results]
+        print_row(name, TASKS[name].runs, program, *(f"{value:.1e}" for value in np.quantile(regret, [0.5, 0, 1])))
+
+
+def minimize(pool, programs):
+    regrets(pool, programs, ["Branin", "Hartmann 6"], 10)
+
+
+def wing(pool, programs):
+    regrets(pool, programs, ["wing"], 3)
+
+
+def step(pool, programs):
+    print_row("Median step (s)", *programs, header=True)
+    for name in ("Branin", "Hartmann 6"):
+        print_row(name, *(f"{pool.submit(optimise, p, name, 0).result()[1]:.2f}" for p in programs))
+
+
+def explore_errors(name, seeds=10):
+    """The errors of `js.explore`, and of `js.fit` on a Latin hypercube of the same size."""
+    problem, fit, errors = FUNCTIONS[name], PROGRAMS["js.fit"](), []
+    for seed in range(seeds):
+        split, bounds = problem(seed), [(0, 1)] * problem.inputs
+        simulator = lambda point: problem.function(point[None])  # noqa: E731
+        model = js.explore(simulator, bounds, problem.runs, key=jax.random.key(seed), progress=False).model
+        adaptive = score(lambda x, model=model: (js.predict(model, x).mean, js.predict(model, x).var), split)
+        errors.append((adaptive[0], score(fit(split.x, split.y, False), split)[0]))
+    return [geometric_mean(each) for each in np.transpose(errors)]
+
+
+def explore(pool, programs):
+    print_row("Problem", "Runs", "js.explore", "Latin hypercube", "Ratio", header=True)
+    ratios = []
+    for name, (adaptive, one_shot) in zip(FUNCTIONS, pool.map(explore_errors, FUNCTIONS), strict=True):
+        ratios.append(adaptive / one_shot)
+        print_row(name, FUNCTIONS[name].runs, f"{adaptive:.2g}", f"{one_shot:.2g}", f"{ratios[-1]:.2f}")
+    print_row("**mean**", "", "", "", f"**{geometric_mean(ratios):.2f}**")
+
+
+if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"  # one task for each core
+    sections = [section for section in (minimize, wing, step, explore) if section.__name__ in sys.argv]
+    programs = [program for program in OPTIMISERS if program in sys.argv] or list(OPTIMISERS)
+    with ProcessPoolExecutor(None, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore",)) as pool:
+        for section in sections or (minimize, wing, step, explore):
+            print(f"\n{section.__name__}\n")
+            section(pool, programs)

@@ -1,0 +1,8 @@
+"""Loops that call a simulator, and keep every run that it finishes."""
+
+from jaxsurr.loops.adaptive import explore, minimize
+from jaxsurr.loops.history import History
+from jaxsurr.loops.ledger import read_checkpoint
+from jaxsurr.loops.refinement import refine
+
+__all__ = ["History", "explore", "minimize", "read_checkpoint", "refine"]

@@ -1,0 +1,239 @@
+"""`js.explore` and `js.minimize`: a first design, then runs where `js.propose` puts them."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxsurr import designs, inputs
+from jaxsurr.box import Box
+from jaxsurr.loops.driver import Simulator, drive
+from jaxsurr.loops.history import History
+from jaxsurr.loops.ledger import Ledger, given_runs
+from jaxsurr.loops.tracking import Tracker
+from jaxsurr.prediction import predict
+from jaxsurr.proposal import BOLDNESS, propose
+from jaxsurr.validation import loo
+
+Fit = Callable[[np.ndarray, np.ndarray], Any]
+
+
+def _estimated_error(model: Any, points: Array) -> np.ndarray:
+    """The RMS error of each output: by leave-one-out less the noise, or as predicted at `points` if larger."""
+    held_out, noisy = loo(model), loo(model, noisy=True)
+    errors = np.asarray(model.y) - np.asarray(held_out.mean)
+    measured = np.nanmean(errors**2 - np.asarray(noisy.var) + np.asarray(held_out.var), 0)
+    return np.sqrt(np.maximum(measured, np.asarray(predict(model, points).var).mean(0)))
+
+
+@dataclass
+class _Adaptive:
+    goal: Any
+    bounds: Any
+    key: Array
+    design: Any  # the first points, or how many
+    budget: int
+    batch: int
+    tracker: Tracker
+    fit: Fit | None
+    names: tuple[str, ...] | None
+    target_error: Any = None
+    model: Any = None
+
+    def first(self) -> Any:
+        if not isinstance(self.design, int):
+            return self.design
+        return (
+            designs.latin_hypercube(self.bounds, self.design, key=self.key, maximin=True)
+            if self.design
+            else []
+        )
+
+    def _learn(self, x: np.ndarray, y: np.ndarray, afresh: bool) -> None:
+        y = y[:, 0] if y.shape[1] == 1 else y
+        model = self.tracker(x, y, afresh) if self.fit is None else self.fit(x, y)
+        self.model = model.replace(layout=model.layout._replace(names=self.names))
+
+    def _accurate(self) -> bool:
+        points = designs.random(self.bounds, 1000, key=self.key)
+        return bool(np.all(_estimated_error(self.model, points) <= self.target_error))
+
+    def next(self, ledger: Ledger, left: int) -> Any:
+        x, y, succeeded = ledger.table()
+        key, count = jax.random.fold_in(self.key, len(x)), min(self.batch, left)
+        if len(np.unique(x[succeeded], axis=0)) < 2:
+            return designs.random(self.bounds, count, key=key) if left else "spent its budget"
+        self._learn(x[succeeded], y[succeeded], afresh=not left)
+        if self.target_error is not None and self._accurate():
+            self._learn(x[succeeded], y[succeeded], afresh=True)
+            if self._accurate():
+                return "reached the target error"
+        if not left:
+            return "spent its budget"
+        return propose(
+            self.model,
+            self.bounds,
+            count,
+            key=key,
+            goal=self.goal,
+            constraints=ledger.problem["constraints"],
+            failed=x[~succeeded],
+            # What is learned in the last quarter of the budget has less and less time to pay off.
+            boldness=BOLDNESS * np.clip(4 * left / self.budget, 0.2, 1),
+        )
+
+
+def _loop(
+    goal: str,
+    simulator: Simulator,
+    bounds: Any,
+    budget: int,
+    key: Array,
+    x: Any,
+    y: Any,
+    initial: Any,
+    batch: int,
+    executor: Executor | None,
+    checkpoint: Any,
+    label: str,
+    progress: bool,
+    fit: Fit | None,
+    constraints: int = 0,
+    target_error: Any = None,
+) -> History:
+    """Everything that can be checked is checked here, before the first costly run."""
+    inputs.precision(None)
+    box, budget, batch = (
+        Box.of("bounds", bounds),
+        inputs.count("budget", budget),
+        inputs.count("batch", batch),
+    )
+    d = len(box.lower)
+    given = given_runs(x, y, d)
+    if fit is None:
+        inputs.check_exact_size(len(given) + budget)
+    elif not callable(fit):
+        raise TypeError(f"fit must be a function (x, y) that returns a model; got {fit!r}")
+    if constraints != 0:
+        constraints = inputs.count("constraints", constraints)
+    outputs = 1 + constraints if goal == "minimize" else None
+    if outputs and (wrong := {len(run.y) for run in given if run.y} - {outputs}):
+        raise ValueError(
+            f"y has {wrong.pop()} columns, but must have the objective and {constraints} constraints"
+        )
+
+    if initial is None:
+        wanted = 2 * d + 2 if goal == "minimize" else 5 * d + 5 if target_error is not None else budget
+        wanted = max(min(wanted, (len(given) + budget) // 2), 3) - len(given)
+        initial = min(-(-max(wanted, 0) // batch) * batch, budget)
+    elif np.ndim(initial) == 0:
+        initial = inputs.count("initial", initial)
+    else:
+        initial = inputs.points(initial, inputs.Layout(0, d, "float64", inputs.names(x)), "initial")[0]
+    if (size := initial if isinstance(initial, int) else len(initial)) > budget:
+        raise ValueError(f"the first design has {size} runs, which is more than the budget of {budget}")
+
+    limits = np.stack([box.lower, box.upper], 1)
+    problem = {
+        "loop": goal,
+        "label": str(label),
+        "bounds": limits.tolist(),
+        "key": jax.random.key_data(key).tolist(),
+    }
+    problem |= {"inputs": d, "outputs": outputs, "constraints": constraints, "given": given}  # type: ignore[dict-item]
+    tracker = Tracker(len(given) + budget)
+    strategy = _Adaptive(
+        goal, limits, key, initial, budget, batch, tracker, fit, inputs.names(x), target_error
+    )
+    return drive(strategy, Ledger(problem, checkpoint), simulator, budget, executor, progress)
+
+
+def explore(
+    simulator: Simulator,
+    bounds: Any,
+    budget: int = 40,
+    *,
+    key: Array,
+    target_error: Any = None,
+    x: Any = None,
+    y: Any = None,
+    initial: Any = None,
+    batch: int = 1,
+    executor: Executor | None = None,
+    checkpoint: Any = None,
+    label: str = "",
+    progress: bool = True,
+    fit: Fit | None = None,
+) -> History:
+    """Run a simulator where that most improves a surrogate over the whole box.
+
+    Args:
+        simulator: any function from one point (d,) to a number, or to several outputs (k,). A run that
+            raises or returns NaN is recorded as failed, and later runs keep away from it.
+        bounds: (d, 2), a row (lower, upper) for each input.
+        budget: the most calls of the simulator, failed ones and those in the checkpoint included.
+        target_error: stop once the estimated RMS error, in the units of y, is this low: one number or (k,).
+        x, y: existing runs to start from. They cost none of the budget.
+        initial: the first design, as a number of points or the points. By default it is a maximin Latin
+            hypercube that takes half the runs, or at most 5d + 5 with a `target_error`.
+        batch: the number of runs proposed at a time.
+        executor: any `concurrent.futures.Executor`, to run each batch in parallel.
+        checkpoint: a path to which every run is written as it finishes. The same call resumes from it.
+        label: any text that tells this simulator from others. A checkpoint with another label is refused.
+        progress: show a progress bar.
+        fit: a function (x, y) that returns a model, in place of `js.fit`.
+
+    Returns:
+        `.x`, `.y`, `.failures` and `.model`. After Ctrl-C or an error in the loop, it holds the runs so
+        far, and `.stopped` says what happened.
+
+    Raises:
+        RuntimeError: if the whole first design fails, from the simulator's own error.
+    """
+    if target_error is not None:
+        target_error = inputs.array("target_error", target_error, "float64")
+        if target_error.ndim > 1 or not np.all(target_error > 0):
+            raise ValueError(
+                f"target_error must be above zero, one number or one per output; got {target_error}"
+            )
+    common = simulator, bounds, budget, key, x, y, initial, batch, executor, checkpoint, label, progress, fit
+    return _loop("explore", *common, target_error=target_error)
+
+
+def minimize(
+    simulator: Simulator,
+    bounds: Any,
+    budget: int = 40,
+    *,
+    key: Array,
+    constraints: int = 0,
+    x: Any = None,
+    y: Any = None,
+    initial: Any = None,
+    batch: int = 1,
+    executor: Executor | None = None,
+    checkpoint: Any = None,
+    label: str = "",
+    progress: bool = True,
+    fit: Fit | None = None,
+) -> History:
+    """Find a simulator's lowest response in a box, by expected improvement.
+
+    Args:
+        simulator: any function from one point (d,) to the objective. With constraints, it returns the
+            objective followed by their values, each at most zero where the point is feasible.
+        constraints: their number.
+        y: for existing runs, what the simulator returned.
+        initial: by default 2d + 2 points, or half the runs if that is fewer.
+
+    The other arguments are those of `js.explore`.
+
+    Returns:
+        As `js.explore`, and `.best_x`, `.best_y` and `.constraints`.
+    """
+    common = simulator, bounds, budget, key, x, y, initial, batch, executor, checkpoint, label, progress, fit
+    return _loop("minimize", *common, constraints=constraints)

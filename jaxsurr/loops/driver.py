@@ -1,0 +1,127 @@
+"""The loop itself: plan, run and record, and hand back the runs whatever goes wrong."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from typing import Any, Protocol
+
+import numpy as np
+from tqdm import tqdm
+
+from jaxsurr.loops.history import History
+from jaxsurr.loops.ledger import Ledger
+
+Simulator = Callable[[np.ndarray], Any]
+
+# Not warnings, which a filter can turn into exceptions that would lose the runs.
+_log = logging.getLogger("jaxsurr")
+
+
+class Strategy(Protocol):
+    """How a loop chooses its runs."""
+
+    model: Any
+
+    def first(self) -> Any:
+        """The first design (q, d)."""
+
+    def next(self, ledger: Ledger, left: int) -> Any:
+        """At most `left` further points (q, d), or the reason to stop. It leaves `model` up to date."""
+
+
+class _Runner:
+    """Runs a ledger's planned points, and records each as it finishes."""
+
+    def __init__(self, simulator: Simulator, executor: Executor | None, ledger: Ledger, bar: Any) -> None:
+        self.simulator, self.executor, self.ledger, self.bar = simulator, executor, ledger, bar
+        self.under_way: dict[Future[Any], list[float]] = {}
+        self.first_error: BaseException | None = None
+        self.count = 0
+
+    def _record(self, point: list[float], result: Any, error: BaseException | None) -> None:
+        self.ledger.record(point, result, error)
+        self.first_error, self.count = self.first_error or error, self.count + 1
+        self.ledger.save()
+        if failures := sum(run.failure is not None for run in self.ledger.made):
+            self.bar.set_postfix(failed=failures, refresh=False)
+        self.bar.update()
+
+    def _collect(self, future: Future[Any]) -> None:
+        point, error = self.under_way.pop(future), future.exception()
+        # An interrupted worker or a broken pool says nothing about the point, which stays planned.
+        if isinstance(error, KeyboardInterrupt | BrokenExecutor):
+            raise error
+        self._record(point, None if error else future.result(), error)
+
+    def run(self, most: int) -> None:
+        """Run up to so many of the planned points."""
+        for point in self.ledger.planned[:most]:
+            if self.executor is not None:
+                self.under_way[self.executor.submit(self.simulator, np.array(point))] = point
+                continue
+            try:
+                result, error = self.simulator(np.array(point)), None
+            except Exception as raised:
+                result, error = None, raised
+            self._record(point, result, error)
+        for future in as_completed(list(self.under_way)):
+            self._collect(future)
+
+    def wind_down(self) -> None:
+        """Cancel the runs that have not started, and keep what the others give."""
+        started = [future for future in self.under_way if not future.cancel()]
+        if not all(future.done() for future in started):
+            _log.warning("jaxsurr is waiting for the runs under way. Press Ctrl-C to abandon them.")
+        try:
+            for future in as_completed(started):
+                try:
+                    self._collect(future)
+                except (Exception, KeyboardInterrupt):
+                    continue  # the cause of stopping, met again
+            self.ledger.save()
+        except (Exception, KeyboardInterrupt) as error:
+            _log.warning("jaxsurr stopped recording: %r", error)
+
+
+def drive(
+    strategy: Strategy,
+    ledger: Ledger,
+    simulator: Simulator,
+    budget: int,
+    executor: Executor | None,
+    progress: bool,
+) -> History:
+    """Follow a strategy until it stops, which it must once the ledger has made `budget` runs."""
+    if not callable(simulator):
+        raise TypeError(f"simulator must be a function from one point (d,) to its result; got {simulator!r}")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise TypeError(f"executor must be a concurrent.futures.Executor; got {executor!r}")
+    if not ledger.planned and all(run.failure for run in ledger.made) and ledger.round == 0:
+        ledger.made = []  # a first design that failed entirely is tried again: the simulator has been mended
+        ledger.plan(strategy.first(), 0)
+    ledger.save()
+
+    with tqdm(total=budget, initial=len(ledger.made), unit="run", disable=not progress) as bar:
+        runner = _Runner(simulator, executor, ledger, bar)
+        try:
+            while True:
+                runner.run(max(budget - len(ledger.made), 0))
+                if ledger.made and ledger.round == 0 and all(run.failure for run in ledger.made):
+                    break
+                points = strategy.next(ledger, max(budget - len(ledger.made), 0))
+                if isinstance(points, str):
+                    return ledger.history(points, strategy.model)
+                ledger.plan(points, ledger.round + 1)
+        except (Exception, KeyboardInterrupt) as error:
+            runner.wind_down()
+            if isinstance(error, Exception) and not runner.count:
+                raise
+            stopped = f"stopped by {error!r}" if isinstance(error, Exception) else "interrupted"
+            trace = error if isinstance(error, Exception) else None
+            _log.warning(
+                "jaxsurr was %s, and returns the %d runs so far.", stopped, len(ledger.runs), exc_info=trace
+            )
+            return ledger.history(stopped, strategy.model)
+    raise RuntimeError(
+        f"all {len(ledger.made)} runs of the first design failed. At x = {ledger.made[0].x}: {ledger.made[0].failure}"
+    ) from runner.first_error
