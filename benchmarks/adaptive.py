@@ -30,7 +30,12 @@ FEASIBLE = 1e-4  # egobox's tolerance on a constraint, granted to all
 
 
 def hartmann(unit):
-    rates = [[10, 3, 17, 3.5, 1.7, 8], [0.05, 10, 17, 0.1, 8, 14], [3, 3.5, 1.7, 10, 17, 8], [17, 8, 0.05, 10, 0.1, 14]]
+    rates = [
+        [10, 3, 17, 3.5, 1.7, 8],
+        [0.05, 10, 17, 0.1, 8, 14],
+        [3, 3.5, 1.7, 10, 17, 8],
+        [17, 8, 0.05, 10, 0.1, 14],
+    ]
     centres = 1e-4 * np.array(
         [
             [1312, 1696, 5569, 124, 8283, 5886],
@@ -65,7 +70,9 @@ TASKS = {
 
 def with_jaxsurr(simulator, task, x, seed):
     bounds, key = [(0, 1)] * task.inputs, jax.random.key(seed)
-    js.minimize(simulator, bounds, task.runs, key=key, constraints=task.constraints, initial=x, progress=False)
+    js.minimize(
+        simulator, bounds, task.runs, key=key, constraints=task.constraints, initial=x, progress=False
+    )
 
 
 def with_botorch(simulator, task, x, seed):
@@ -77,13 +84,18 @@ def with_botorch(simulator, task, x, seed):
     from gpytorch.mlls import ExactMarginalLogLikelihood
 
     torch.manual_seed(seed)
-    y, bounds = np.array([simulator(point) for point in x]), torch.tensor([[0.0] * task.inputs, [1.0] * task.inputs])
+    y, bounds = (
+        np.array([simulator(point) for point in x]),
+        torch.tensor([[0.0] * task.inputs, [1.0] * task.inputs]),
+    )
     while len(x) < task.runs:
         model = SingleTaskGP(torch.tensor(x), torch.tensor(y))
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
         best = torch.tensor(y[(y[:, 1:] <= 0).all(1), 0].min(initial=y[:, 0].max()))
         if task.constraints:
-            criterion = analytic.LogConstrainedExpectedImprovement(model, best, 0, {1: (None, 0.0)}, maximize=False)
+            criterion = analytic.LogConstrainedExpectedImprovement(
+                model, best, 0, {1: (None, 0.0)}, maximize=False
+            )
         else:
             criterion = analytic.LogExpectedImprovement(model, best, maximize=False)
         point = optimize_acqf(criterion, bounds.double(), q=1, num_restarts=10, raw_samples=512)[0].numpy()
@@ -116,10 +128,14 @@ def optimise(program, name, seed):
 
 def regrets(pool, programs, names, seeds):
     print_row("Problem", "Runs", "Program", "Median regret", "Lowest", "Highest", header=True)
-    jobs = {(n, p): pool.map(optimise, [p] * seeds, [n] * seeds, range(seeds)) for n in names for p in programs}
+    jobs = {
+        (n, p): pool.map(optimise, [p] * seeds, [n] * seeds, range(seeds)) for n in names for p in programs
+    }
     for (name, program), results in jobs.items():
         regret = [result[0] for result in results]
-        print_row(name, TASKS[name].runs, program, *(f"{value:.1e}" for value in np.quantile(regret, [0.5, 0, 1])))
+        print_row(
+            name, TASKS[name].runs, program, *(f"{value:.1e}" for value in np.quantile(regret, [0.5, 0, 1]))
+        )
 
 
 def minimize(pool, programs):
@@ -161,7 +177,9 @@ if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"  # one task for each core
     sections = [section for section in (minimize, wing, step, explore) if section.__name__ in sys.argv]
     programs = [program for program in OPTIMISERS if program in sys.argv] or list(OPTIMISERS)
-    with ProcessPoolExecutor(None, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore",)) as pool:
+    with ProcessPoolExecutor(
+        None, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore",)
+    ) as pool:
         for section in sections or (minimize, wing, step, explore):
             print(f"\n{section.__name__}\n")
             section(pool, programs)

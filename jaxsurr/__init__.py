@@ -2,16 +2,21 @@
 
 from jaxsurr import (
     bases,
+    classification,
     criteria,
     designs,
     draws,
     factors,
     gls,
+    gradients,
     kernels,
     kriging,
     linear,
+    multifidelity,
     objectives,
     optimize,
+    residual,
+    stochastic,
 )
 from jaxsurr.ensemble import fit
 from jaxsurr.loops import History, explore, minimize, read_checkpoint, refine
@@ -23,6 +28,7 @@ __all__ = [
     "History",
     "Prediction",
     "bases",
+    "classification",
     "criteria",
     "designs",
     "draws",
@@ -30,12 +36,14 @@ __all__ = [
     "factors",
     "fit",
     "gls",
+    "gradients",
     "kernels",
     "kfold",
     "kriging",
     "linear",
     "loo",
     "minimize",
+    "multifidelity",
     "objectives",
     "optimize",
     "predict",
@@ -43,5 +51,7 @@ __all__ = [
     "propose",
     "read_checkpoint",
     "refine",
+    "residual",
+    "stochastic",
     "update",
 ]

@@ -11,7 +11,7 @@ from jaxsurr import factors, gls, inputs
 from jaxsurr.compiling import jit
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.model import Model
-from jaxsurr.numerics import dot
+from jaxsurr.numerics import dot, in_type
 from jaxsurr.prediction import predict
 
 
@@ -44,7 +44,7 @@ def prior(
     x = inputs.array("x", x, dtype)
     x = inputs.finite("x", x[:, None] if x.ndim == 1 else x)
     inputs.check_covariance_size(len(x))
-    correlation = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), kernel)(x)
+    correlation = in_type(kernel, x)(x)
     return _errors(
         key, inputs.number("sigma2", sigma2, dtype) * correlation, None, inputs.count("count", count)
     )

@@ -76,9 +76,9 @@ def prior_weight(problem: Problem) -> Array:
     return jnp.maximum(5 * problem.box.root_inputs**2 / problem.rows, 1) ** 2
 
 
-def tolerance(problem: Problem) -> Array:
+def tolerance(rows: Array) -> Array:
     """The default for a search's `tol`: far below statistical error, and growing with n as rounding does."""
-    return 1e-8 * problem.rows**2
+    return 1e-8 * rows**2
 
 
 def change_of_units(estimator: Estimator, problem: Problem) -> Array:

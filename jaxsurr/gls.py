@@ -119,6 +119,13 @@ class System(Record):
     fit: LeastSquares
     alpha: Array
 
+    @staticmethod
+    def solve(lower: Array, terms: Array, y: Array, ridge: Array) -> "System":
+        """The system for a factor L (n, n), F (n, p), y (n,) and ridge (p,), in O(n²p)."""
+        whitened = solve_lower(lower, jnp.concatenate([terms, y[:, None]], 1))
+        fit = least_squares(whitened[:, :-1], whitened[:, -1], ridge)
+        return System(lower, fit, solve_lower(lower, fit.residual, transposed=True))
+
     def mean(self, r: Array, terms: Array) -> Array:
         """The BLUP fᵀβ + rᵀα (m,), from correlations r (m, n) with the observations and terms f (m, p)."""
         return dot(terms, self.fit.beta) + dot(r, self.alpha)
@@ -158,16 +165,9 @@ class System(Record):
         return jnp.where(determined, error, jnp.nan), jnp.where(determined, variance, jnp.nan)
 
 
-def solve(lower: Array, terms: Array, y: Array, ridge: Array) -> System:
-    """The system for a factor L (n, n), F (n, p), y (n,) and ridge (p,), in O(n²p)."""
-    whitened = solve_lower(lower, jnp.concatenate([terms, y[:, None]], 1))
-    fit = least_squares(whitened[:, :-1], whitened[:, -1], ridge)
-    return System(lower, fit, solve_lower(lower, fit.residual, transposed=True))
-
-
 def factorise(correlation: Array, terms: Array, y: Array, ridge: Array) -> System:
     """The system for R (n, n), F (n, p), y (n,) and ridge (p,)."""
-    return solve(cholesky(correlation), terms, y, ridge)
+    return System.solve(cholesky(correlation), terms, y, ridge)
 
 
 def extend(lower: Array, r: Array, block: Array, at: Array) -> Array:

@@ -1,24 +1,24 @@
 """Universal kriging: y(x) = φ(x)ᵀβ + z(x), with z a Gaussian process (lecture section 8, slides 19–23)."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurr import bases, estimators, gls, inputs, kernels, optimize, text
+from jaxsurr import bases, inputs, kernels, text
 from jaxsurr.bases.base import Basis, as_basis
 from jaxsurr.compiling import jit
-from jaxsurr.estimators import ESTIMATORS, Estimator
+from jaxsurr.estimation import Method, condition, sealed
+from jaxsurr.estimators import Estimator
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.model import Folds, Model, anonymous, finish
-from jaxsurr.parameters import Search, Unknown
-from jaxsurr.problem import Covariance, Problem, pose
+from jaxsurr.numerics import in_type
+from jaxsurr.problem import pose
 from jaxsurr.process import Probe, Process
-from jaxsurr.records import Record, static
+from jaxsurr.records import static
+from jaxsurr.residual import condition_residuals
 from jaxsurr.runs import Runs
 from jaxsurr.screening import flag_new_inputs, noise_form, screen
 from jaxsurr.status import Code, Status, describe
@@ -35,6 +35,8 @@ class Kriging(Model):
     objective: Estimator = static()
     noise_form: str = static()  # "estimated", "zero", "one number" or "per row"
     pins: bool = static()  # whether inputs that never varied are ignored
+
+    title = "Kriging"
 
     @property
     def kernel(self) -> Any:
@@ -54,7 +56,8 @@ class Kriging(Model):
     @property
     def beta_std(self) -> Array:
         """Their standard errors (p,), given the covariance."""
-        spread = self.process.system.fit.whiten(self.process.problem.trend.to_basis)
+        system, terms = self.process.system, self.process.problem.trend.to_basis
+        spread = system.errors(jnp.zeros((len(terms), len(system.alpha)), terms.dtype), terms).added
         return jnp.sqrt(self.sigma2 * jnp.sum(spread**2, 0))
 
     @property
@@ -67,7 +70,16 @@ class Kriging(Model):
         """The noise variance: one number, or one per row if it was given so."""
         if self.noise_form == "per row":
             return inputs.unpadded(self.given.noise, self.layout.rows)
-        return self.process.typical_noise
+        return self._typical_noise
+
+    @property
+    def _used(self) -> Array:
+        """The mask of the runs, without those that only repeat another."""
+        return self.process.problem.runs.mask[: len(self.given.x)]
+
+    @property
+    def _typical_noise(self) -> Array:
+        return jnp.mean(self.process.row_noise[: len(self.given.x)], where=self._used > 0)
 
     @property
     def runs(self) -> Runs:
@@ -87,7 +99,7 @@ class Kriging(Model):
         return self.process.probe(self._seen(x))
 
     def noise_at(self, x: Array, probe: Probe) -> Array:
-        return jnp.full_like(probe.var, self.process.typical_noise)
+        return jnp.full_like(probe.var, self._typical_noise)
 
     def between(self, a: Probe, b: Probe) -> Array:
         return self.process.between(a, b)
@@ -101,13 +113,8 @@ class Kriging(Model):
         used, status, _ = screen(given, self.status, self.noise_form != "estimated")
         if self.pins:
             status = flag_new_inputs(status, self.process.problem.box, used)
-        return self.replace(given=given).holding(self.process.extended(used, at, len(runs.x)), status)
-
-    def holding(self, process: Process, status: Status) -> Self:
-        """This model with `process`, which predicts NaN if the fit failed."""
-        status = status.flag(~jnp.isfinite(process.system.alpha.sum()), Code.NOT_POSITIVE_DEFINITE)
-        problem = process.problem.replace(scale=status.or_nan(process.problem.scale))
-        return self.replace(process=process.replace(problem=problem), status=status)
+        process, status = sealed(self.process.extended(used, at, len(runs.x)), status)
+        return self.replace(given=given, process=process, status=status)
 
     def summary(self) -> str:
         problem, status = self.process.problem, self.status
@@ -118,9 +125,7 @@ class Kriging(Model):
             "cv": "cross-validation",
         }
         noise = (
-            "none"
-            if self.noise_form == "zero"
-            else f"variance {self.process.typical_noise:.4g} ({self.noise_form})"
+            "none" if self.noise_form == "zero" else f"variance {self._typical_noise:.4g} ({self.noise_form})"
         )
         bounds = ", ".join(f"{name} ({side})" for name, side in status.active_bounds.items())
         fields = {
@@ -146,90 +151,19 @@ class Kriging(Model):
             if name not in by_input
         }
         table = text.input_table(self.layout.labels, by_input, np.asarray(problem.box.varies))
-        return "\n".join([text.heading("Kriging", self.layout, problem.rows), *text.fields(fields), *table])
-
-
-class _Settings(Record):
-    """Everything about a fit but the data."""
-
-    kernel: Kernel
-    trend: Basis
-    sigma2: Any
-    beta_prior: Any
-    jitter: Any
-    tol: Any
-    max_evaluations: Any
-    layout: inputs.Layout = static()
-    objective: Estimator = static()
-    noise_form: str = static()
-    prior: Callable[[Any], Array] | None = static()
-    optimizer: Any = static()
-    starts: int = static()
-
-
-def _objective(estimator: Estimator, prior: Any, t: Array, data: tuple[Problem, Search]) -> Array:
-    problem, search = data
-    covariance = search.fill(t)
-    value = estimators.loss(estimator, problem, covariance)
-    if estimator == "posterior":
-        value -= (
-            estimators.prior_weight(problem) * search.log_prior(t)
-            if prior is None
-            else prior(covariance.kernel)
+        return "\n".join(
+            [text.heading(self.title, self.layout, self._used.sum()), *text.fields(fields), *table]
         )
-    return value
 
 
-def _unknown_covariance(settings: _Settings, problem: Problem) -> Covariance:
-    sigma2 = None if settings.sigma2 is None else settings.sigma2 / problem.scale**2
-    if sigma2 is None and (problem.has_prior or settings.noise_form in ("one number", "per row")):
-        sigma2 = Unknown(1.0, (), "log", (-30.0, 30.0), start=1.0, reach=2.0)
-    nugget = Unknown(1.0, (), "log", (-36.0, 9.0), start=-5.0, centre=-5.0, spread=10.0)
-    return Covariance(
-        settings.kernel.unknowns(problem.box), sigma2, nugget if settings.noise_form == "estimated" else 0.0
-    )
-
-
-@jit()
-def _fit(given: Runs, settings: _Settings) -> Kriging:
-    dtype, estimator = given.y.dtype, settings.objective
-    settings = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), settings)
-    runs, status, _ = screen(given, Status.clean(dtype), settings.noise_form != "estimated")
-    problem = pose(runs, settings.trend, settings.beta_prior, settings.jitter)
-    if not problem.has_prior:
-        terms = len(problem.offset)
-        status = status.flag(
-            problem.rows < terms + (settings.sigma2 is None), Code.TOO_MANY_TERMS, problem.rows, terms
-        )
-    status = status.replace(jitter=problem.jitter)
-
-    covariance = _unknown_covariance(settings, problem)
-    search = Search(covariance)
-    if search.names:
-        bounds = search.vector("bounds").astype(dtype)
-        found = optimize.minimize(
-            partial(_objective, estimator, settings.prior),
-            (problem, search),
-            search.starts(settings.starts).astype(dtype),
-            bounds,
-            estimators.tolerance(problem) if settings.tol is None else settings.tol,
-            settings.max_evaluations,
-            settings.optimizer,
-        )
-        covariance = search.fill(found.t)
-        at_bound = (found.t >= bounds[:, 1]).astype(dtype) - (found.t <= bounds[:, 0]).astype(dtype)
-        status = status.replace(evaluations=found.evaluations, at_bound=at_bound, parameters=search.names)
-        status = status.flag(found.converged == 0, Code.OUT_OF_EVALUATIONS)
-        status = status.flag(~jnp.isfinite(found.value), Code.NOT_POSITIVE_DEFINITE)
-
-    system = gls.factorise(*problem.arrays(covariance))
-    if covariance.sigma2 is None:
-        covariance = covariance.replace(sigma2=estimators.best_sigma2(estimator, problem, system))
-    process = Process(problem, covariance.replace(nugget=jnp.asarray(covariance.nugget, dtype)), system)
-    pins = settings.kernel.parameters["theta"] is None
-    return Kriging(settings.layout, status, process, given, estimator, settings.noise_form, pins).holding(
-        process, status
-    )
+@jit("layout", "residual")
+def _fit(given: Runs, settings: tuple[Any, ...], layout: inputs.Layout, residual: bool) -> Kriging:
+    method, basis, beta_prior, jitter = in_type(settings, given.y)
+    runs, status, _ = screen(given, Status.clean(given.y.dtype), method.noise_form != "estimated")
+    problem = pose(runs, basis, beta_prior, jitter)
+    process, status = sealed(*(condition_residuals if residual else condition)(problem, method, status))
+    pins = method.kernel.parameters["theta"] is None
+    return Kriging(layout, status, process, given, method.objective, method.noise_form, pins)
 
 
 def fit(
@@ -245,6 +179,7 @@ def fit(
     mask: Any = None,
     prior: Callable[[Any], Array] | None = None,
     beta_prior: tuple[Any, Any] | None = None,
+    residual: bool = False,
     optimizer: Any = None,
     starts: int | None = None,
     max_evaluations: int = 500,
@@ -267,6 +202,8 @@ def fit(
         mask: (n,), False in rows to leave out, whatever they hold.
         prior: a function from a kernel to its log density, in place of the default prior.
         beta_prior: (mean, covariance) of a Gaussian prior on β, in place of generalised least squares.
+        residual: residual kriging, which fits the trend first, by ordinary least squares, and then
+            kriges its residuals. The variance includes the error of that trend.
         optimizer: an optax optimiser, in place of L-BFGS.
         starts: the number of searches. The default is 1 under "posterior", whose prior removes the
             flat regions in which a search can stall, and 4 otherwise.
@@ -284,31 +221,15 @@ def fit(
     """
     runs, layout = inputs.training(x, y, noise, mask, dtype)
     basis = as_basis(trend)
-    if not isinstance(kernel, Kernel):
-        raise TypeError(
-            f"kernel must come from js.kernels, as js.kernels.matern(2.5) or js.kernels.custom(f); got {kernel!r}"
-        )
-    if objective not in ESTIMATORS:
-        raise ValueError(f"objective must be one of {ESTIMATORS}; got {objective!r}")
-    if prior is not None and objective != "posterior":
-        raise ValueError(f"a prior needs objective='posterior'; got {objective!r}")
-    if starts is not None and starts < 1:
-        raise ValueError(f"starts must be at least 1; got {starts}")
     if (terms := basis.size(layout.inputs)) > layout.rows and beta_prior is None:
         raise ValueError(describe(Code.TOO_MANY_TERMS, layout.rows, terms))
-    settings = _Settings(
-        kernel,
+    if residual and beta_prior is not None:
+        raise ValueError("residual=True fits the trend by least squares, so it takes no beta_prior")
+    effort = {"optimizer": optimizer, "max_evaluations": max_evaluations}
+    settings = (
+        Method.of(layout.dtype, kernel, noise_form(noise), objective, sigma2, tol, prior, starts, **effort),
         basis,
-        inputs.number("sigma2", sigma2, layout.dtype),
         inputs.beta_prior(beta_prior, layout.dtype),
         inputs.number("jitter", jitter, layout.dtype, zero=True),
-        inputs.number("tol", tol, layout.dtype, zero=True),
-        inputs.number("max_evaluations", max_evaluations, layout.dtype),
-        anonymous(layout),
-        objective,
-        noise_form(noise),
-        prior,
-        optimizer,
-        starts or (1 if objective == "posterior" else 4),
     )
-    return finish(_fit(inputs.padded(runs), settings), layout)
+    return finish(_fit(inputs.padded(runs), settings, anonymous(layout), bool(residual)), layout)

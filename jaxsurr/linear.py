@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,7 +12,7 @@ from jaxsurr.bases.base import Basis, as_basis
 from jaxsurr.box import Box
 from jaxsurr.compiling import jit
 from jaxsurr.model import Folds, Model, anonymous, finish
-from jaxsurr.numerics import dot, rounding
+from jaxsurr.numerics import dot, in_type, rounding
 from jaxsurr.prediction import predict
 from jaxsurr.process import Probe
 from jaxsurr.records import static
@@ -137,7 +136,7 @@ def _fit(
     given: Runs, weights: Array, settings: tuple[Any, ...], layout: inputs.Layout, method: str
 ) -> Linear:
     dtype = given.y.dtype
-    basis, ridge, sigma2, beta_prior = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), settings)
+    basis, ridge, sigma2, beta_prior = in_type(settings, given.y)
     # A weight is checked as a noise variance would be, and a weight of zero masks its row.
     runs, sound = given.replace(noise=weights).without(weights == 0).cleaned()
     root = jnp.sqrt(jnp.where(runs.mask > 0, runs.noise, 1.0)) * runs.mask

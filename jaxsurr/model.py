@@ -22,15 +22,45 @@ class Folds(Record):
     count: int = static()
 
 
-class Model(Record):
+class Fitted(Record):
+    """Anything fitted to runs."""
+
+    layout: inputs.Layout = static()
+    status: Status
+
+    def summary(self) -> str:
+        """The model in a few lines of text."""
+        raise NotImplementedError
+
+    @property
+    def is_batch(self) -> bool:
+        """Whether this record holds many models, as it comes out of `vmap`."""
+        return np.ndim(self.status.code) > 0
+
+    def compiled_form(self) -> Self:
+        """This model without the row count and names, which would each cause a compilation."""
+        if self.is_batch:
+            raise ValueError(
+                f"this is a batch of models, of shape {np.shape(self.status.code)}. Map over it, as in "
+                "jax.vmap(lambda model: js.predict(model, x_new))(models)."
+            )
+        return self.replace(layout=anonymous(self.layout))
+
+    def __repr__(self) -> str:
+        readable = is_concrete(self) and all(isinstance(leaf, Array) for leaf in jax.tree.leaves(self))
+        if not readable or self.is_batch:
+            return f"{type(self).__name__}({self.layout.rows} runs, {self.layout.inputs} inputs; traced or batched)"
+        if np.asarray(self.status.code) > 1:
+            return f"{type(self).__name__}, failed: {self.status.message}"
+        return self.summary()
+
+
+class Model(Fitted):
     """A fitted regression model.
 
     The methods take checked arrays x (m, d) and give arrays (m,), or (m, k) for several outputs. Arrays
     over the runs may hold masked rows beyond `layout.rows`.
     """
-
-    layout: inputs.Layout = static()
-    status: Status
 
     @property
     def runs(self) -> Runs:
@@ -87,10 +117,6 @@ class Model(Record):
         """Whether new runs must come with their noise variances, as the fitted ones did."""
         return False
 
-    def summary(self) -> str:
-        """The model in a few lines of text."""
-        raise NotImplementedError
-
     @property
     def x(self) -> Array:
         """The training inputs (n, d)."""
@@ -106,28 +132,6 @@ class Model(Record):
         """An index for each row of `runs`: its own, or for a masked row that of a run in use."""
         mask = self.runs.mask
         return jnp.where(mask > 0, jnp.arange(len(mask)), jnp.argmax(mask))
-
-    @property
-    def is_batch(self) -> bool:
-        """Whether this record holds many models, as it comes out of `vmap`."""
-        return np.ndim(self.status.code) > 0
-
-    def compiled_form(self) -> Self:
-        """This model without the row count and names, which would each cause a compilation."""
-        if self.is_batch:
-            raise ValueError(
-                f"this is a batch of models, of shape {np.shape(self.status.code)}. Map over it, as in "
-                "jax.vmap(lambda model: js.predict(model, x_new))(models)."
-            )
-        return self.replace(layout=anonymous(self.layout))
-
-    def __repr__(self) -> str:
-        readable = is_concrete(self) and all(isinstance(leaf, Array) for leaf in jax.tree.leaves(self))
-        if not readable or self.is_batch:
-            return f"{type(self).__name__}({self.layout.rows} runs, {self.layout.inputs} inputs; traced or batched)"
-        if np.asarray(self.status.code) > 1:
-            return f"{type(self).__name__}, failed: {self.status.message}"
-        return self.summary()
 
 
 def anonymous(layout: inputs.Layout) -> inputs.Layout:

@@ -18,6 +18,11 @@ def eps(like: Any) -> float:
     return float(jnp.finfo(like.dtype).eps)
 
 
+def in_type(tree: Any, like: Array) -> Any:
+    """A pytree of numbers as arrays of the type of `like`."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, like.dtype), tree)
+
+
 def peak(values: Array) -> Array:
     """The largest magnitude, or one if all are zero: a unit to divide by, with no derivative."""
     largest = lax.stop_gradient(jnp.max(jnp.abs(values)))

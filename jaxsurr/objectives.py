@@ -9,8 +9,6 @@ and `beta_prior`. A noise variance can instead be given relative to σ², as `nu
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxsurr import bases, estimators, inputs
@@ -18,6 +16,7 @@ from jaxsurr.bases.base import Basis, as_basis
 from jaxsurr.compiling import jit
 from jaxsurr.estimators import Estimator
 from jaxsurr.kernels.base import Kernel
+from jaxsurr.numerics import in_type
 from jaxsurr.parameters import Search
 from jaxsurr.problem import Covariance, Problem, pose
 from jaxsurr.runs import Runs
@@ -37,9 +36,7 @@ def _compiled(
     runs: Runs, settings: tuple[Any, ...], estimator: Estimator, exact: bool, prior: Any
 ) -> tuple[Array, Status]:
     dtype = runs.y.dtype
-    kernel, basis, sigma2, nugget, beta_prior, jitter = jax.tree.map(
-        lambda leaf: jnp.asarray(leaf, dtype), settings
-    )
+    kernel, basis, sigma2, nugget, beta_prior, jitter = in_type(settings, runs.y)
     runs, status, _ = screen(runs, Status.clean(dtype), exact)
     problem = pose(runs, basis, beta_prior, jitter)
     kernel.unknowns(problem.box)  # checks the parameters' shapes

@@ -39,6 +39,10 @@ class Prediction(Record):
 
 
 def _chunk_rows(model: Model) -> int:
+    if not isinstance(model, Model):
+        raise TypeError(
+            "this is not a regression model; for a classifier, use js.classification.predict_proba"
+        )
     return max(_CHUNK // model.width, 256)
 
 

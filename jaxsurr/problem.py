@@ -40,6 +40,7 @@ class Problem(Record):
     jitter: Array
     has_prior: bool = static()
     scatter: Array | None = None  # (n,): each row's multiple of the nugget, if the rows differ
+    inherited: Array | None = None  # (n, n): a known part of the response's covariance, in units of y squared
 
     @property
     def terms(self) -> Array:
@@ -73,7 +74,10 @@ class Problem(Record):
 
     def arrays(self, covariance: Covariance) -> tuple[Array, Array, Array, Array]:
         """R, F, y and the ridge, as `gls.factorise` takes them."""
-        correlation = gls.masked(covariance.kernel(self.runs.x), self.runs.mask, self.diagonal(covariance))
+        correlation = covariance.kernel(self.runs.x)
+        if self.inherited is not None:
+            correlation += self.inherited / self.scale**2 / covariance.sigma2
+        correlation = gls.masked(correlation, self.runs.mask, self.diagonal(covariance))
         return correlation, self.terms, self.y, self.ridge(covariance)
 
 

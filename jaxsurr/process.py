@@ -64,11 +64,19 @@ class Process(Record):
         """The BLUP (m,) at x (m, d)."""
         return self._mean(*self._features(x))
 
-    def probe(self, x: Array) -> Probe:
-        """The BLUP and its mean squared error at x (m, d)."""
-        features = self._features(x)
-        errors = self.system.errors(*features)
-        return Probe(self._mean(*features), self._variance(errors.mse()), (x, errors))
+    def probe(self, x: Array, inherited: tuple[Array, Array] | None = None) -> Probe:
+        """The BLUP and its mean squared error at x (m, d).
+
+        If the problem has an `inherited` covariance, pass its values with the runs (m, n) and at x (m,).
+        """
+        (r, terms), prior = self._features(x), jnp.ones((), x.dtype)
+        if inherited is not None:
+            r, prior = (
+                r + inherited[0] * self.problem.runs.mask[None] / self.sigma2,
+                1 + inherited[1] / self.sigma2,
+            )
+        errors = self.system.errors(r, terms)
+        return Probe(self._mean(r, terms), self._variance(errors.mse(prior)), (x, errors))
 
     def between(self, a: Probe, b: Probe) -> Array:
         """The covariance (m, m′) of the BLUP's errors at two sets of points."""
@@ -92,5 +100,5 @@ class Process(Record):
         lower = jnp.eye(len(runs.x), dtype=x.dtype).at[:old, :old].set(self.system.lower)
         r = jnp.pad(self._features(x)[0], ((0, 0), (0, len(lower) - old))) * mask[:, None]
         lower = gls.extend(lower, r, gls.masked(self.covariance.kernel(x), mask, diagonal), at)
-        system = gls.solve(lower, problem.terms, problem.y, problem.ridge(self.covariance))
+        system = self.system.solve(lower, problem.terms, problem.y, problem.ridge(self.covariance))
         return self.replace(problem=problem, system=system)

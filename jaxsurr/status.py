@@ -23,6 +23,7 @@ class Code(enum.IntEnum):
     NEW_INPUT_VARIES = 6
     NOT_POSITIVE_DEFINITE = 7
     BAD_BASIS = 8
+    TOO_ROUGH = 9
 
 
 _MESSAGES = {
@@ -44,6 +45,10 @@ _MESSAGES = {
         "the trend finite at every run; otherwise raise jitter=, or estimate the noise with noise=None"
     ),
     Code.BAD_BASIS: "the basis is NaN or infinite at some run",
+    Code.TOO_ROUGH: (
+        "the kernel is too rough for gradients: autodiff must find its second derivative at zero. Use a "
+        "Gaussian kernel, or a Matérn of smoothness 3/2 or more"
+    ),
 }
 
 
@@ -75,6 +80,13 @@ class Status(Record):
         return self.replace(
             code=jnp.where(raised, float(code), self.code), details=jnp.where(raised, pair, self.details)
         )
+
+    def after(self, earlier: "Status") -> "Status":
+        """This status, or the failure of a fit on which it depends."""
+        code, details = (
+            jnp.where(earlier.ok, getattr(self, n), getattr(earlier, n)) for n in ("code", "details")
+        )
+        return self.replace(code=code, details=details)
 
     @property
     def ok(self) -> Array:

@@ -19,7 +19,7 @@ _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(6)
 _DISAGREEMENT = 2.0  # members fitted to the same runs share errors, so their variance counts double
 
 
-class Fitted(Record):
+class Component(Record):
     """One member: a process for warped y, and its allowances for having estimated its parameters."""
 
     process: Process
@@ -66,7 +66,7 @@ class Parts(NamedTuple):
 class Mixture(Record):
     """Members stacked along a leading axis, and their weights."""
 
-    members: Fitted
+    members: Component
     weights: Array
     fine_share: Array  # the part of the estimated noise that may be the response's own fine variation
 
@@ -93,7 +93,7 @@ class Mixture(Record):
     def probe(self, x: Array) -> Probe:
         """The response and its mean squared error, with `Parts`."""
 
-        def of_member(member: Fitted) -> tuple[Array, Probe, Array]:
+        def of_member(member: Component) -> tuple[Array, Probe, Array]:
             probe = member.process.probe(x)
             moments = member.unwarped(probe.mean, probe.var)
             return moments, probe, jnp.sqrt(moments[1] / probe.var)
@@ -118,7 +118,7 @@ class Mixture(Record):
     def noise(self) -> Array:
         """The estimated noise variance, averaged over the runs."""
 
-        def of_member(member: Fitted) -> Array:
+        def of_member(member: Component) -> Array:
             problem = member.process.problem
             return (
                 dot(member.unwarped(problem.runs.y, jnp.ones_like(problem.runs.y))[2], problem.runs.mask)
@@ -130,7 +130,7 @@ class Mixture(Record):
     def extended(self, runs: Runs, at: Array, count: int, replicated: Array) -> Self:
         """As `Process.extended`. The parameters owe nothing to the new runs, whose optimism is one."""
 
-        def extend(member: Fitted) -> Fitted:
+        def extend(member: Component) -> Component:
             old: Any = member.process.problem.scatter
             scatter = jnp.pad(old, (0, len(runs.x) - len(old)), mode="minimum")
             scatter = jnp.where(replicated & (jnp.arange(len(scatter)) >= at), 1.0, scatter)

@@ -55,7 +55,7 @@ def _searches(
     The nugget smooths the objective, so this order finds better interpolants than a direct search does.
     """
     count, handicaps = len(DESIGNS), _handicaps(problem)
-    tol = estimators.tolerance(problem) if tol is None else tol
+    tol = estimators.tolerance(problem.rows) if tol is None else tol
 
     def step(state: tuple[Array, Array], stage: Array) -> tuple[tuple[Array, Array], Minimum]:
         points, best = state

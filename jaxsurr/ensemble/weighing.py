@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jaxsurr import estimators, factors, gls, optimize, warping
 from jaxsurr.ensemble.members import Member, objective, penalty, supposing, warped_runs
-from jaxsurr.ensemble.mixture import Fitted, Mixture
+from jaxsurr.ensemble.mixture import Component, Mixture
 from jaxsurr.ensemble.search import Found, pick
 from jaxsurr.numerics import dot, eps
 from jaxsurr.problem import Problem
@@ -40,7 +40,7 @@ def _sensitivities(t: Array, member: Member, problem: Problem, alpha: Array) -> 
     return lax.map(jax.checkpoint(row), (runs.x, runs.y, alpha * problem.scatter)) * runs.mask[:, None]
 
 
-def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[Fitted, Array]:
+def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[Component, Array]:
     """A member at its minimum t, and its score: lower is better, on the scale of a log likelihood."""
     problem, member = supposing(noisy, problem, member)
     t = optimize.follow(objective, t, (problem, member), member.bounds)
@@ -57,14 +57,14 @@ def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[F
         _sensitivities(t, member, problem, system.alpha) * (spread / jnp.sqrt(2 * covariance.sigma2))[None]
     )
     ridge = jnp.concatenate([warped.ridge(covariance), jnp.ones_like(t)])
-    wider = gls.solve(system.lower, jnp.concatenate([warped.terms, further], 1), warped.y, ridge)
+    wider = system.solve(system.lower, jnp.concatenate([warped.terms, further], 1), warped.y, ridge)
     determined = wider.fit.leverage.sum() - 1
     occam = (factors.log_det(wider.fit.root) - factors.log_det(system.fit.root)) / 2
     optimism = jnp.fmin(wider.held_out()[1] / system.held_out()[1], 50.0)
     rows = problem.rows
     # The second factor stands for Student's t, since σ² is estimated too.
     inflation = (1 + _INFLATION * determined / rows) * (1 + 2.5 / (rows - 1))
-    fitted = Fitted(Process(warped, covariance, system), parameters.y_warp, inflation, optimism)
+    fitted = Component(Process(warped, covariance, system), parameters.y_warp, inflation, optimism)
 
     # The evidence judges a member on the warped scale, and the errors on the user's. Both count.
     likelihood = estimators.likelihood_of("reml", warped, covariance.sigma2, system.likelihood_terms)

@@ -61,6 +61,15 @@ class Kernel(Record):
         raise NotImplementedError
 
 
+def as_kernel(kernel: Any) -> Kernel:
+    """A user's `kernel` argument, checked."""
+    if not isinstance(kernel, Kernel):
+        raise TypeError(
+            f"kernel must come from js.kernels, as js.kernels.matern(2.5) or custom(f); got {kernel!r}"
+        )
+    return kernel
+
+
 def scaled(kernel: Kernel, a: Array, b: Array | None) -> tuple[Array, Array | None]:
     """Points a and b in units of the kernel's lengths."""
     if missing := [name for name, value in kernel.parameters.items() if value is None]:

@@ -1,0 +1,250 @@
+"""Gaussian-process classification (slide 26): class probabilities from a latent process for each class."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurr import gls, inputs, kernels, laplace, text
+from jaxsurr.box import Box
+from jaxsurr.compiling import jit
+from jaxsurr.estimation import Effort, estimate
+from jaxsurr.kernels.base import Kernel, as_kernel
+from jaxsurr.laplace import Link
+from jaxsurr.model import Fitted, anonymous, finish
+from jaxsurr.numerics import at_least, eps, in_chunks, in_type
+from jaxsurr.parameters import Search, Unknown
+from jaxsurr.prediction import Prediction
+from jaxsurr.records import Record, static
+from jaxsurr.runs import Runs
+from jaxsurr.status import Code, Status
+
+_MATERN = kernels.matern(2.5)
+_LENGTHS_APART = 0.5  # the prior standard deviation of each log length about their mean
+
+
+class Latent(Record):
+    """The covariance σ²·kernel that all the latent processes share."""
+
+    kernel: Any
+    sigma2: Any
+
+    def __call__(self, a: Array, b: Array | None = None) -> Array:
+        return self.sigma2 * self.kernel(a, b)
+
+
+class Classifier(Fitted):
+    """A fitted classifier. Print it for a summary."""
+
+    runs: Runs  # y holds each run's place in `classes`
+    covariance: Latent
+    systems: gls.System  # stacked: one for two classes, else one for each class against the rest
+    roots: Array
+    log_evidence: Array  # the approximate log marginal likelihood
+    labels: tuple[Any, ...] = static()
+    link: Link = static()
+    pins: bool = static()
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of the columns of `predict_proba`."""
+        return np.array(self.labels, object if len(set(map(type, self.labels))) > 1 else None)
+
+    @property
+    def kernel(self) -> Any:
+        """The kernel with all its parameters set."""
+        return self.covariance.kernel
+
+    @property
+    def sigma2(self) -> Array:
+        """The variance of a latent process."""
+        return self.covariance.sigma2
+
+    def summary(self) -> str:
+        counts = np.bincount(np.asarray(self.runs.y, int), np.asarray(self.runs.mask), len(self.labels))
+        fields = {
+            "classes": ", ".join(
+                f"{label} ({count:.0f})" for label, count in zip(self.labels, counts, strict=True)
+            ),
+            "kernel": f"{self.kernel.name}, sigma2 {self.sigma2:.4g}, {self.link} link",
+            "log evidence": f"{self.log_evidence:.6g}, {self.status.message}",
+        }
+        by_input = {
+            name: value
+            for name, value in self.kernel.parameters.items()
+            if np.size(value) == self.layout.inputs
+        }
+        table = text.input_table(self.layout.labels, by_input, np.asarray(Box.around(self.runs.x).varies))
+        return "\n".join(
+            [text.heading("Classifier", self.layout, counts.sum()), *text.fields(fields), *table]
+        )
+
+
+def _log_evidence(link: Link, covariance: Latent, x: Array, signs: Array) -> Array:
+    matrix = covariance(x)
+    if len(signs) == 1:
+        return laplace.log_evidence(link, matrix, signs[0])
+
+    @jax.custom_jvp
+    def total(matrix: Array, signs: Array) -> Array:
+        return lax.map(partial(laplace.log_evidence, link, matrix), signs).sum()
+
+    @total.defjvp
+    def total_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Adding up the gradients as they come keeps one class's matrices in memory at a time.
+        def add(sums: Any, sign: Array) -> tuple[Any, None]:
+            return jax.tree.map(
+                jnp.add, sums, jax.value_and_grad(laplace.log_evidence, 1)(link, primals[0], sign)
+            ), None
+
+        value, gradient = lax.scan(
+            add, (jnp.zeros((), primals[0].dtype), jnp.zeros_like(primals[0])), primals[1]
+        )[0]
+        return value, jnp.sum(gradient * tangents[0])
+
+    return total(matrix, signs)
+
+
+def _objective(link: Link, t: Array, data: tuple[tuple[Array, Array, Array], Search]) -> Array:
+    (x, signs, varies), search = data
+    varies = varies > 0
+    log_prior, is_length = search.log_prior(t), search.entries("theta")
+    if is_length.sum() > 1:
+        # Labels say little about each length, so the lengths are drawn towards their common value.
+        lengths = t[is_length]
+        common = jnp.mean(lengths, where=varies)
+        log_prior = search.log_prior(jnp.where(is_length, 0.0, t)) - common**2 / 8
+        log_prior -= jnp.sum(jnp.where(varies, lengths - common, lengths) ** 2) / (2 * _LENGTHS_APART**2)
+    return -_log_evidence(link, search.fill(t), x, signs) - log_prior
+
+
+@jit("layout", "count", "link")
+def _fit(
+    given: Runs, covariance: Latent, effort: Effort, layout: inputs.Layout, count: int, link: Link
+) -> Classifier:
+    covariance, (runs, sound) = in_type(covariance, given.y), given.cleaned()
+    rows, box = runs.mask.sum(), Box.around(runs.x)
+    status = Status.clean(rows.dtype).flag(~sound, Code.BAD_VALUES).flag(rows < 2, Code.TOO_FEW_RUNS, rows)
+    chosen = np.arange(1 if count == 2 else 0, count, dtype=rows.dtype)
+    signs = lax.stop_gradient(jnp.where(runs.y[None] == chosen[:, None], runs.mask[None], -runs.mask[None]))
+
+    # On separable data the evidence hardly limits σ², so its prior must.
+    sigma2 = Unknown(1.0, (), "log", (-7.0, 12.0), start=2.0, centre=2.0, spread=2.0)
+    unknowns = Latent(
+        covariance.kernel.unknowns(box), sigma2 if covariance.sigma2 is None else covariance.sigma2
+    )
+    found, status = estimate(
+        partial(_objective, link),
+        (runs.x, signs, box.varies.astype(rows.dtype)),
+        unknowns,
+        effort,
+        rows,
+        status,
+    )
+    matrix = found(runs.x)
+
+    def condition(sign: Array) -> tuple[gls.System, Array, Array]:
+        latent = laplace.mode(link, matrix, sign)
+        system, root = laplace.approximate(link, matrix, sign, latent)
+        return system, root * runs.mask, laplace.log_evidence_at(link, matrix, sign, latent)
+
+    systems, roots, evidence = lax.map(condition, signs)
+    status = status.flag(~jnp.isfinite(evidence.sum()), Code.NOT_POSITIVE_DEFINITE)
+    pins = covariance.kernel.parameters["theta"] is None
+    return Classifier(
+        layout,
+        status,
+        runs,
+        found,
+        systems,
+        status.or_nan(roots),
+        status.or_nan(evidence.sum()),
+        (),
+        link,
+        pins,
+    )
+
+
+def fit(
+    x: Any,
+    labels: Any,
+    kernel: Kernel = _MATERN,
+    link: Link = "logistic",
+    sigma2: Any = None,
+    tol: float | None = None,
+    *,
+    classes: Any = None,
+    mask: Any = None,
+    dtype: Any = None,
+) -> Classifier:
+    """Fit a classifier by Laplace's approximation. A parameter that is given is held.
+
+    The others maximise the approximate marginal likelihood, under a weak prior. With more than two
+    classes, each is set against the rest, with one covariance for all.
+
+    Args:
+        x: inputs (n, d) or (n,), as an array, a list or a DataFrame.
+        labels: (n,) numbers, strings or booleans.
+        link: "logistic" or "probit".
+        sigma2: the variance of the latent process.
+        classes: the possible labels, in the order that you want; by default those seen, sorted. It is
+            needed if the labels are traced by `jit` or `vmap`.
+        tol, mask, dtype: as for `js.kriging.fit`.
+
+    Returns:
+        A model for `predict_proba`, with `.classes`, `.kernel`, `.sigma2`, `.log_evidence` and `.status`.
+    """
+    if link not in ("logistic", "probit"):
+        raise ValueError(f"link must be 'logistic' or 'probit'; got {link!r}")
+    places, classes = inputs.labels(labels, classes, mask)
+    runs, layout = inputs.training(x, places, None, mask, dtype)
+    covariance = Latent(as_kernel(kernel), inputs.number("sigma2", sigma2, layout.dtype))
+    model = _fit(
+        inputs.padded(runs), covariance, Effort.of(layout.dtype, tol), anonymous(layout), len(classes), link
+    )
+    return finish(model.replace(labels=classes), layout)
+
+
+def _latent(model: Classifier, x: Array) -> tuple[Array, Array]:
+    """Means and variances (m, processes)."""
+    covariance = model.covariance(Box.around(model.runs.x).pin(x) if model.pins else x, model.runs.x)
+
+    def moments(each: tuple[gls.System, Array]) -> tuple[Array, Array]:
+        system, r = each[0], covariance * each[1][None]
+        variance = system.errors(r, r[:, :0]).mse(model.sigma2)
+        return system.mean(r, r[:, :0]), at_least(variance, eps(x) * model.sigma2)
+
+    mean, variance = lax.map(moments, (model.systems, model.roots))
+    return mean.T, variance.T
+
+
+def _probabilities(model: Classifier, x: Array) -> Array:
+    mean, variance = _latent(model, x)
+    if mean.shape[1] == 1:
+        mean, variance = jnp.concatenate([-mean, mean], 1), jnp.tile(variance, (1, 2))
+    each = jax.vmap(partial(laplace.probability, model.link))(mean, variance) + eps(x)
+    return each / each.sum(1, keepdims=True)
+
+
+@jit("function", "single")
+def _apply(function: Any, model: Classifier, x: Array, single: bool) -> Any:
+    values = in_chunks(partial(function, model), x, 1024)
+    return jax.tree.map(lambda leaf: leaf[0], values) if single else values
+
+
+def predict_proba(model: Classifier, x_new: Any) -> Array:
+    """The probability (m, classes) of each of `model.classes`, at points given as for `js.predict`."""
+    return _apply(_probabilities, model.compiled_form(), *inputs.points(x_new, model.layout))
+
+
+def predict(model: Classifier, x_new: Any) -> np.ndarray:
+    """The most probable label (m,) at each point."""
+    return model.classes[np.asarray(predict_proba(model, x_new)).argmax(-1)]
+
+
+def latent(model: Classifier, x_new: Any) -> Prediction:
+    """The latent processes: (m, 1) for the second of two classes, else (m, classes)."""
+    return Prediction(*_apply(_latent, model.compiled_form(), *inputs.points(x_new, model.layout)))

@@ -1,0 +1,264 @@
+"""Stochastic kriging (Ankenman, Nelson and Staum; slides 24 and 25): a simulator whose runs are random.
+
+Replicates enter through each site's mean, with the noise variance V(x)/count, so the cost is set by the
+number of sites.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.special import digamma, polygamma
+
+from jaxsurr import criteria, ensemble, inputs, kriging, text
+from jaxsurr.compiling import jit
+from jaxsurr.model import Folds, Model
+from jaxsurr.numerics import in_chunks, is_concrete, rounding
+from jaxsurr.prediction import predict
+from jaxsurr.process import Probe
+from jaxsurr.runs import Runs
+
+
+class Sites(NamedTuple):
+    """Distinct points (n, d), and the mean, sample variance and number of their replicates, each (n,)."""
+
+    x: Any
+    means: Any
+    variances: Any  # zero where there is one replicate
+    counts: Any
+
+
+class Variances(NamedTuple):
+    """The two kinds of uncertainty at some points."""
+
+    intrinsic: Array  # the variance V(x) of one replicate
+    extrinsic: Array  # the mean squared error of the predicted mean
+
+
+def _intrinsic(log_variance: Model, x: Array) -> Array:
+    mean, variance = log_variance.moments_at(x, False)
+    return jnp.exp(mean + variance / 2)
+
+
+class Stochastic(Model):
+    """A model of the mean response, and one of the log variance. Its runs are the sites. Print it for a summary."""
+
+    response: Model
+    log_variance: Model
+    replicates: Array  # at each site, with padding
+
+    @property
+    def runs(self) -> Runs:
+        return self.response.runs
+
+    @property
+    def counts(self) -> Array:
+        """The number of replicates at each site (n,)."""
+        return inputs.unpadded(self.replicates, self.layout.rows)
+
+    def mean_at(self, x: Array) -> Array:
+        return self.response.mean_at(x)
+
+    def probe(self, x: Array) -> Probe:
+        return self.response.probe(x)
+
+    def noise_at(self, x: Array, probe: Probe) -> Array:
+        return _intrinsic(self.log_variance, x)
+
+    def between(self, a: Probe, b: Probe) -> Array:
+        return self.response.between(a, b)
+
+    def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
+        return self.response.held_out(folds, noisy)
+
+    def summary(self) -> str:
+        counts = np.asarray(self.counts)
+        spread = np.sqrt(np.asarray(self.runs.noise)[: len(counts)] * counts)[counts > 0]
+        fields = {
+            "replicates": f"{counts.sum():.0f} in all, {counts[counts > 0].min():.0f} to {counts.max():.0f} a site",
+            "one replicate's noise": f"standard deviation {spread.min():.3g} to {spread.max():.3g}",
+        }
+        response = self.response.replace(layout=self.layout).summary()
+        return "\n".join(
+            [
+                f"Stochastic kriging: {len(counts)} sites",
+                *text.fields(fields),
+                "",
+                "Of the sites' means:",
+                response,
+            ]
+        )
+
+
+@jit("smooth")
+def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
+    """A model of log V, and the noise variance of each site's mean."""
+    used = sites.counts > 0
+    x, counts, dtype = (
+        sites.x[jnp.where(used, jnp.arange(len(used)), jnp.argmax(used))],
+        jnp.maximum(sites.counts, 1),
+        sites.x.dtype,
+    )
+    within = jnp.where(sites.counts > 1, (counts - 1) * sites.variances, 0.0)
+    means = jnp.where(used, sites.means, sites.means[jnp.argmax(used)])
+    # A start: the pooled variance, shrunk towards a tenth of the means' in case there are no replicates.
+    pooled = (within.sum() + 1e-4 * jnp.var(means, where=used)) / (jnp.sum(counts - 1) + 1e-3) + rounding(
+        means
+    ) ** 2
+
+    def learn(variance: Array, polish: Array) -> tuple[Array, Model]:
+        squares, freedom = within, counts - 1
+        if smooth:
+            # The residual of a site's mean is evidence too: as much of one replicate as its leverage leaves.
+            pilot = kriging.fit(x, means, noise=variance / counts, mask=used, dtype=dtype)
+            mean, mse = pilot.held_out(None, False)
+            rest = variance / (variance + counts * mse)
+            squares, freedom = within + counts * (rest * (means - mean)) ** 2, freedom + rest
+        half = jnp.maximum(freedom, 1e-6) / 2
+        ratio = squares / (2 * half * variance)
+        # The log of a χ² variable, less its bias, gets near from any start. Fisher scoring of the χ²
+        # likelihood then wastes none of the information in one or two replicates.
+        whole = jnp.maximum(half, 0.5)
+        rough = jnp.log(ratio + 1e-3) + jnp.log(whole) - digamma(whole), polygamma(1, whole) * whole / half
+        step, noise = jax.tree.map(
+            lambda a, b: jnp.where(polish, a, b), (jnp.minimum(ratio - 1, 10), 1 / half), rough
+        )
+        model = kriging.fit(x, jnp.log(variance) + step, noise=noise, mask=used, dtype=dtype)
+        return jnp.exp(model.mean_at(x)), model
+
+    models = lax.scan(learn, jnp.full_like(means, pooled), np.array([False, False, True, True]))[1]
+    model = jax.tree.map(lambda leaf: leaf[-1], models).compiled_form()
+    return model, (_intrinsic(model, x) if smooth else within / (counts - 1)) / counts
+
+
+def fit_sites(
+    x: Any,
+    means: Any,
+    variances: Any,
+    counts: Any,
+    *,
+    smooth: bool = True,
+    fit: Callable[..., Model] = ensemble.fit,
+    mask: Any = None,
+    dtype: Any = None,
+) -> Stochastic:
+    """`js.stochastic.fit` from each site's mean, sample variance and number of replicates.
+
+    The variance divides by count − 1, and is ignored where there is one replicate.
+    """
+    runs, layout = inputs.training(x, means, None, mask, dtype)
+    sites = inputs.padded(
+        Sites(runs.x, runs.y, *inputs.replicates(variances, counts, runs, least=1 if smooth else 2))
+    )
+    log_variance, noise = _noise_model(sites, bool(smooth))
+    log_variance.status.raise_if_failed()
+    used = sites.counts > 0
+    response = fit(
+        sites.x,
+        sites.means,
+        noise=(np if is_concrete(noise) else jnp).where(used, noise, 0.0),
+        mask=used,
+        dtype=dtype,
+    )
+    return Stochastic(
+        layout,
+        response.status.after(log_variance.status),
+        response.compiled_form(),
+        log_variance,
+        jax.device_put(sites.counts),
+    )
+
+
+def group(x: Any, y: Any, *, mask: Any = None, dtype: Any = None) -> Sites:
+    """The sites of runs with one row for each replicate, in the order of their first rows.
+
+    x and the mask must be readable, since they set the number of sites; y may be traced.
+    """
+    runs, _ = inputs.training(x, y, None, mask, dtype, exact=False)
+    if not is_concrete(runs.x, runs.mask):
+        raise ValueError(
+            "grouping replicates needs the values of x. Call js.stochastic.group outside jit, vmap or grad, "
+            "and js.stochastic.fit_sites inside."
+        )
+    rows = np.flatnonzero(runs.mask)
+    _, first, site = np.unique(runs.x[rows] + 0.0, axis=0, return_index=True, return_inverse=True)
+    site = np.argsort(np.argsort(first))[site.ravel()]
+    counts = np.bincount(site).astype(runs.y.dtype)
+
+    def total(values: Any) -> Any:
+        if is_concrete(values):
+            return np.bincount(site, values).astype(counts.dtype)
+        return jax.ops.segment_sum(values, site, len(counts))
+
+    means = total(runs.y[rows]) / counts
+    return Sites(
+        runs.x[rows[np.sort(first)]],
+        means,
+        total((runs.y[rows] - means[site]) ** 2) / np.maximum(counts - 1, 1),
+        counts,
+    )
+
+
+def fit(
+    x: Any,
+    y: Any,
+    *,
+    smooth: bool = True,
+    fit: Callable[..., Model] = ensemble.fit,
+    mask: Any = None,
+    dtype: Any = None,
+) -> Stochastic:
+    """Fit the mean and the noise of a random simulator.
+
+    Args:
+        x, y: one row for each replicate. Rows with equal x make a site.
+        smooth: take each site's noise from a kriging model of the log variance, which needs no replicates at
+            all. False is the classic estimator: each site's own sample variance, from two or more.
+        fit: the model of the sites' means, called with `noise`, `mask` and `dtype`. `js.kriging.fit`, or a
+            `functools.partial` of it, gives the predictor of slide 25.
+        mask, dtype: as for `js.fit`.
+
+    Returns:
+        A model for `js.predict`, where `noisy=True` adds the variance of one replicate at each point. Its
+        `.x`, `.y` and `.counts` describe the sites, and `js.loo` leaves out a site at a time.
+    """
+    model = fit_sites(*group(x, y, mask=mask, dtype=dtype), smooth=smooth, fit=fit, dtype=dtype)
+    return model.replace(layout=model.layout._replace(names=inputs.names(x)))
+
+
+def variances(model: Stochastic, x_new: Any) -> Variances:
+    """The intrinsic and the extrinsic variance at points, given as for `js.predict`."""
+    logarithm = predict(model.log_variance.replace(layout=model.layout), x_new)
+    return Variances(jnp.exp(logarithm.mean + logarithm.var / 2), predict(model, x_new).var)
+
+
+@jit("budget")
+def _allocate(model: Stochastic, reference: Array, budget: int) -> Array:
+    x, everywhere = model.runs.x[model.used_rows], model.probe(reference)
+    first = in_chunks(lambda rows: criteria.mse_reduction(model, rows, everywhere), x, 256) * model.runs.mask
+    noise, mse = _intrinsic(model.log_variance, x), model.probe(x).var
+
+    def one_more(_: Array, extra: Array) -> Array:
+        # m further replicates at a site lower the integrated MSE in proportion to m/(m·mse + noise).
+        gain = first * (mse + noise) * noise / ((extra * mse + noise) * ((extra + 1) * mse + noise))
+        return extra.at[jnp.argmax(gain)].add(1)
+
+    return lax.fori_loop(0, budget, one_more, jnp.zeros_like(first)).astype(int)
+
+
+def allocate(model: Stochastic, budget: int, reference: Any = None) -> Array:
+    """How many of `budget` further replicates to run at each site of `model.x`, shape (n,).
+
+    Each goes where it most lowers the mean of the MSE over the `reference` points, by default the sites.
+    """
+    reference = (
+        model.runs.x[model.used_rows]
+        if reference is None
+        else inputs.points(reference, model.layout, "reference")[0]
+    )
+    return inputs.unpadded(
+        _allocate(model.compiled_form(), reference, inputs.count("budget", budget)), model.layout.rows
+    )
