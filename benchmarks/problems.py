@@ -101,7 +101,7 @@ def piston(mass, area, volume, spring, pressure, ambient, filling):
     return 2 * np.pi * np.sqrt(mass / (spring + gas * (area / expanded) ** 2))
 
 
-@on(
+BOREHOLE = [
     (0.05, 0.15),
     (100, 50_000),
     (63_070, 115_600),
@@ -110,7 +110,10 @@ def piston(mass, area, volume, spring, pressure, ambient, filling):
     (700, 820),
     (1120, 1680),
     (9855, 12_045),
-)
+]
+
+
+@on(*BOREHOLE)
 def borehole(radius, influence, upper, upper_head, lower, lower_head, length, conductivity):
     log_ratio = np.log(influence / radius)
     resistance = log_ratio / upper + log_ratio / lower + 2 * length / (radius**2 * conductivity)

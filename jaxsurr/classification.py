@@ -85,27 +85,8 @@ class Classifier(Fitted):
 
 def _log_evidence(link: Link, covariance: Latent, x: Array, signs: Array) -> Array:
     matrix = covariance(x)
-    if len(signs) == 1:
-        return laplace.log_evidence(link, matrix, signs[0])
-
-    @jax.custom_jvp
-    def total(matrix: Array, signs: Array) -> Array:
-        return lax.map(partial(laplace.log_evidence, link, matrix), signs).sum()
-
-    @total.defjvp
-    def total_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-        # Adding up the gradients as they come keeps one class's matrices in memory at a time.
-        def add(sums: Any, sign: Array) -> tuple[Any, None]:
-            return jax.tree.map(
-                jnp.add, sums, jax.value_and_grad(laplace.log_evidence, 1)(link, primals[0], sign)
-            ), None
-
-        value, gradient = lax.scan(
-            add, (jnp.zeros((), primals[0].dtype), jnp.zeros_like(primals[0])), primals[1]
-        )[0]
-        return value, jnp.sum(gradient * tangents[0])
-
-    return total(matrix, signs)
+    each = signs, laplace.modes(link, matrix, signs)
+    return lax.map(lambda pair: laplace.log_evidence(link, matrix, *pair), each).sum()
 
 
 def _objective(link: Link, t: Array, data: tuple[tuple[Array, Array, Array], Search]) -> Array:
@@ -146,12 +127,12 @@ def _fit(
     )
     matrix = found(runs.x)
 
-    def condition(sign: Array) -> tuple[gls.System, Array, Array]:
-        latent = laplace.mode(link, matrix, sign)
+    def condition(each: tuple[Array, Array]) -> tuple[gls.System, Array, Array]:
+        sign, latent = each
         system, root = laplace.approximate(link, matrix, sign, latent)
-        return system, root * runs.mask, laplace.log_evidence_at(link, matrix, sign, latent)
+        return system, root * runs.mask, laplace.log_evidence(link, matrix, sign, latent)
 
-    systems, roots, evidence = lax.map(condition, signs)
+    systems, roots, evidence = lax.map(condition, (signs, laplace.modes(link, matrix, signs)))
     status = status.flag(~jnp.isfinite(evidence.sum()), Code.NOT_POSITIVE_DEFINITE)
     pins = covariance.kernel.parameters["theta"] is None
     return Classifier(

@@ -120,9 +120,9 @@ def _objective(estimator: Estimator, prior: Any, t: Array, data: tuple[Problem, 
 
 def flag_too_many_terms(status: Status, problem: Problem, method: Method) -> Status:
     """`status`, failed if the runs cannot determine both the trend and σ²."""
-    terms = len(problem.offset)
+    terms = problem.trend.rank
     too_many = (not problem.has_prior) & (problem.rows < terms + (method.sigma2 is None))
-    return status.flag(too_many, Code.TOO_MANY_TERMS, problem.rows, terms)
+    return status.flag(too_many, Code.TOO_MANY_TERMS, problem.rows, len(problem.offset))
 
 
 def condition(problem: Problem, method: Method, status: Status) -> tuple[Process, Status]:

@@ -28,7 +28,7 @@ from jaxsurr.runs import Runs
 from jaxsurr.screening import noise_form, screen
 from jaxsurr.status import Code, Status
 
-_MATERN = kernels.matern(3.5)
+_FLEXIBLE = kernels.warped(kernels.weighted_product(kernels.matern(2.5)))
 _CONSTANT = bases.monomial(0)
 
 
@@ -150,7 +150,7 @@ def fit(
     x: Any,
     y: Any,
     gradients: Any,
-    kernel: Kernel = _MATERN,
+    kernel: Kernel = _FLEXIBLE,
     trend: Basis | Callable[[Array], Any] | None = _CONSTANT,
     objective: Estimator = "posterior",
     noise: Any = 0.0,
@@ -166,7 +166,8 @@ def fit(
 
     Args:
         gradients: ∂y/∂x (n, d) at each run. A DataFrame's columns are matched to those of x by name.
-        kernel: one with a second derivative at zero, which Matérn 1/2 and powers below 2 lack.
+        kernel: one with a second derivative at zero, which Matérn 1/2 and powers below 2 lack. The
+            default finds additive structure and logarithmic scales; a plain Matérn is several times faster.
         gradient_noise: the variance of the error in the gradients: one number, (n,) or (n, d).
         gradient_mask: (n,) or (n, d), False where there is no gradient, whatever `gradients` holds.
 

@@ -14,8 +14,9 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import log_ndtr, ndtr
 
-from jaxsurr import factors, gls
+from jaxsurr import gls
 from jaxsurr.compiling import one_at_a_time
+from jaxsurr.factors import cholesky, solve_lower
 from jaxsurr.numerics import dot, eps
 
 Link = Literal["logistic", "probit"]
@@ -74,29 +75,30 @@ def _newton(link: Link, covariance: Array, sign: Array) -> Array:
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def mode(link: Link, covariance: Array, sign: Array) -> Array:
-    """The most probable latent values (n,), which solve f = K·∇log p(f)."""
-    return one_at_a_time(partial(_newton, link))(covariance, sign)
+def modes(link: Link, covariance: Array, signs: Array) -> Array:
+    """The most probable latent values (k, n) for each row of `signs` (k, n). They solve f = K·∇log p(f)."""
+    return lax.map(lambda sign: one_at_a_time(partial(_newton, link))(covariance, sign), signs)
 
 
-@mode.defjvp
-def _mode_jvp(link: Link, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    # df = (I + KW)⁻¹·dK·∇log p
-    (covariance, sign), latent = primals, mode(link, *primals)
-    slope, root = _slope_and_root(link, sign, latent)
-    push, lower = dot(tangents[0], slope), factors.cholesky(_arrays(covariance, root, root)[0])
-    return latent, push - dot(
-        covariance, root * factors.solve_lower(lower, factors.solve_lower(lower, root * push), True)
-    )
+@modes.defjvp
+def _modes_jvp(
+    link: Link, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    (covariance, signs), latents = primals, modes(link, *primals)
+
+    def response(each: tuple[Array, Array]) -> Array:
+        # df = (I + KW)⁻¹·dK·∇log p
+        slope, root = _slope_and_root(link, *each)
+        push, lower = dot(tangents[0], slope), cholesky(_arrays(covariance, root, root)[0])
+        return push - dot(
+            covariance, root * solve_lower(lower, solve_lower(lower, root * push), transposed=True)
+        )
+
+    return latents, lax.map(response, (signs, latents))
 
 
-def log_evidence(link: Link, covariance: Array, sign: Array) -> Array:
-    """The approximate log marginal likelihood."""
-    return log_evidence_at(link, covariance, sign, mode(link, covariance, sign))
-
-
-def log_evidence_at(link: Link, covariance: Array, sign: Array, latent: Array) -> Array:
-    """log p(f) − fᵀK⁻¹f/2 − log|B|/2, given the mode f."""
+def log_evidence(link: Link, covariance: Array, sign: Array, latent: Array) -> Array:
+    """The approximate log marginal likelihood, log p(f) − fᵀK⁻¹f/2 − log|B|/2, given the mode f."""
     slope, root = _slope_and_root(link, sign, latent)
     log_det = gls.likelihood_terms(*_arrays(covariance, root, jnp.zeros_like(root))).log_det
     return _log_likelihood(link, sign, latent) - (dot(slope, latent) + log_det) / 2

@@ -1,45 +1,61 @@
 """Kriging with several fidelities: each level is ρ times the level below, plus a discrepancy.
 
 The model is Kennedy and O'Hagan's, fitted a level at a time. The lower model's errors are part of the
-next level's covariance, so the designs need not be nested.
+next level's covariance, so the designs need not be nested. The discrepancy takes the lower level's mean as
+a further input, so the relation between levels may be curved.
 """
 
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jaxsurr import bases, ensemble, gls, inputs, kernels, text
+from jaxsurr import ensemble, gls, inputs, kernels, text
+from jaxsurr.bases.base import Basis
 from jaxsurr.box import Box
 from jaxsurr.compiling import jit
 from jaxsurr.estimation import Method, condition, sealed
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.model import Folds, Model, anonymous, finish
 from jaxsurr.numerics import dot, in_type, rounding
-from jaxsurr.problem import pose
+from jaxsurr.problem import Problem, pose
 from jaxsurr.process import Probe, Process
 from jaxsurr.runs import Runs
 from jaxsurr.screening import noise_form, screen
 from jaxsurr.status import Status
 
-_GAUSSIAN = kernels.gaussian()
+_ADDITIVE = kernels.weighted_product(kernels.matern(3.5))
 
 
-# A level's process works on rows (x, lower level's mean at x), with the last as a term of its trend.
-def _constant_and_lower(row: Array) -> Array:
-    return jnp.stack([jnp.ones_like(row[-1]), row[-1]])
+class Terms(Basis):
+    """The trend of a level, on rows (x, lower mean): a constant, the lower mean, and x times `linear`."""
+
+    linear: Any  # one or zero; None for no such terms
+
+    def __call__(self, x: Array) -> Array:
+        terms = [jnp.ones_like(x[:, :1]), x[:, -1:]]
+        return jnp.concatenate(terms if self.linear is None else [*terms, self.linear * x[:, :-1]], 1)
 
 
-class Discrepancy(Kernel):
-    base: Kernel
+def _rows(box: Box, x: Array, lower_mean: Array) -> Array:
+    """What a level's process sees: the inputs and the lower level's mean, in the unit cube of the runs."""
+    return box.to_unit(box.pin(jnp.concatenate([x, lower_mean[:, None]], 1)))
 
-    def __call__(self, a: Array, b: Array | None = None) -> Array:
-        return self.base(a[:, :-1], None if b is None else b[:, :-1])
 
-    def unknowns(self, box: Box, release: bool = False) -> Self:
-        return self.replace(base=self.base.unknowns(jax.tree.map(lambda limits: limits[:-1], box), release))
+def _pose(runs: Runs) -> Problem:
+    """The problem, with terms linear in x if they cut least squares' leave-one-out error to a third."""
+    if len(runs.x) < runs.x.shape[1] + 2:
+        return pose(runs, Terms(None))
+
+    def squares(linear: Array) -> Array:
+        problem = pose(lax.stop_gradient(runs), Terms(linear))
+        errors = gls.least_squares(problem.terms, problem.y, problem.trend.dropped).held_out()[0]
+        return jnp.sum(errors**2) * problem.scale**2
+
+    without, with_them = lax.map(squares, jnp.arange(2, dtype=runs.y.dtype))
+    return pose(runs, Terms((9 * with_them < without).astype(runs.y.dtype)))
 
 
 class Level(Model):
@@ -48,8 +64,8 @@ class Level(Model):
     given: Runs
     lower: Model
     at_runs: Probe  # of the lower model
-    centre: Array  # of its means there
-    rho: Array  # as the covariance has it
+    box: Box  # of the runs and its means there
+    rho: Array
     process: Process
 
     @property
@@ -58,7 +74,7 @@ class Level(Model):
 
     def probe(self, x: Array) -> Probe:
         below = self.lower.probe(x)
-        rows = self.process.problem.box.pin(jnp.concatenate([x, below.mean[:, None] - self.centre], 1))
+        rows = _rows(self.box, x, below.mean)
         inherited = self.rho**2 * self.lower.between(below, self.at_runs), self.rho**2 * below.var
         probe = self.process.probe(rows, inherited)
         return probe._replace(parts=(probe, below))
@@ -95,8 +111,8 @@ class MultiFidelity(Model):
 
     @property
     def rho(self) -> Array:
-        """The scale from the fidelity below to this one."""
-        return self.level.process.coefficients[1]
+        """The scale from the fidelity below to this one: the slope, averaged over the runs."""
+        return self.level.rho
 
     def _mix(self, first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
         """The moments of the mixture, from those of its two parts."""
@@ -145,37 +161,42 @@ def _fit(given: Runs, lower: Model, alone: Model, method: Method, layout: inputs
         method.noise_form != "estimated",
     )
     at_runs = lower.probe(runs.x)
-    centre = jax.lax.stop_gradient(at_runs.mean[0])
-    rows = jnp.concatenate([runs.x, at_runs.mean[:, None] - centre], 1)
-    problem = pose(runs.replace(x=rows), bases.custom(_constant_and_lower))
+    box = Box.around(jnp.concatenate([runs.x, at_runs.mean[:, None]], 1))
+    problem = _pose(runs.replace(x=_rows(box, runs.x, at_runs.mean)))
     # The lower covariance is a small difference of large terms. The raised diagonal outweighs its rounding.
     errors = jnp.fill_diagonal(lower.between(at_runs, at_runs), (1 + 1e-6) * at_runs.var, inplace=False)
 
-    # The covariance needs ρ before the trend gives it: from least squares for the search, then from that fit.
-    rho = dot(
-        problem.trend.to_basis,
-        gls.least_squares(problem.terms, runs.y * runs.mask, problem.trend.dropped).beta,
-    )[1]
-    method = method.replace(kernel=Discrepancy(method.kernel), known_noise=True)
-    process, status = condition(problem.replace(inherited=rho**2 * errors), method, status)
-    rho = process.coefficients[1]
+    def slope(mean: Callable[[Array], Array]) -> Array:
+        return (
+            jax.grad(lambda shift: dot(runs.mask, mean(_rows(box, runs.x, at_runs.mean + shift))))(
+                0 * problem.rows
+            )
+            / problem.rows
+        )
+
+    # The covariance needs ρ before the fit gives it: from least squares for the search, then from that fit.
+    rho = slope(lambda rows: dot(problem.trend(rows), problem.offset))
+    process, status = condition(
+        problem.replace(inherited=rho**2 * errors), method.replace(known_noise=True), status
+    )
+    rho = slope(process.mean)
     problem = problem.replace(inherited=rho**2 * errors)
     process = Process(problem, process.covariance, gls.factorise(*problem.arrays(process.covariance)))
     process, status = sealed(process, status)
-    level = Level(layout, status, given, lower, at_runs, centre, rho, process)
+    level = Level(layout, status, given, lower, at_runs, box, rho, process)
 
     # A lower fidelity that does not help gets no weight, and so does no harm.
     squares = jnp.stack(
         [dot(runs.mask, (each.held_out(None, False)[0] - runs.y) ** 2) for each in (level, alone)]
     )
-    scores = -0.5 * problem.rows * jnp.log(squares + rounding(runs.y) ** 2)
+    scores = -0.5 * jnp.sqrt(problem.rows) * jnp.log(squares + rounding(runs.y) ** 2)
     return MultiFidelity(layout, status, level, alone, jax.nn.softmax(jnp.nan_to_num(scores, nan=-1e30)))
 
 
 def fit(
     x: Sequence[Any],
     y: Sequence[Any],
-    kernel: Kernel = _GAUSSIAN,
+    kernel: Kernel = _ADDITIVE,
     noise: Any = 0.0,
     *,
     mask: Sequence[Any] | None = None,
@@ -186,7 +207,8 @@ def fit(
 
     Args:
         x, y: lists with the runs of each fidelity, cheapest first. Each but the first needs 3 runs or more.
-        kernel: of the discrepancy between one level and the next. The lowest level is fitted by `js.fit`.
+        kernel: of the discrepancy, over the inputs and the lower level's mean, each scaled to [0, 1].
+            The lowest level is fitted by `js.fit`.
         noise: as for `js.fit`; for all the levels, or a list with an entry for each.
         mask: a list with an entry, or None, for each level.
 

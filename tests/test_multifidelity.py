@@ -38,11 +38,14 @@ def test_the_lower_level_s_errors_are_carried_up():
     )
     points, process = np.r_[HIGH, X_NEW[:21]], model.level.process
     below = js.predict(model.lower, points, full_cov=True)
-    h = (points[:, None] - points[None]) / np.asarray(process.covariance.kernel.base.theta)
-    c = np.array(model.level.rho**2 * below.cov + process.sigma2 * np.exp(-np.sum(h**2, -1)))
-    f = np.c_[np.ones(31), below.mean]
+    rows = np.c_[points, below.mean]
+    rows = (rows - rows[:10].min(0)) / np.ptp(rows[:10], axis=0)
+    c = np.array(model.rho**2 * below.cov + process.sigma2 * process.covariance.kernel(rows, rows))
+    f = np.c_[np.ones(31), rows if process.problem.trend.rank > 2 else rows[:, 2]]
     right = np.r_[c[:10, 10:], f[10:].T]
-    weights = np.linalg.solve(np.block([[c[:10, :10], f[:10]], [f[:10].T, np.zeros((2, 2))]]), right)
+    weights = np.linalg.solve(
+        np.block([[c[:10, :10], f[:10]], [f[:10].T, np.zeros((f.shape[1],) * 2)]]), right
+    )
     prediction = js.predict(model, X_NEW[:21], full_cov=True)
     close(prediction.mean, weights[:10].T @ high(HIGH), 1e-4)
     close(prediction.cov, c[10:, 10:] - right.T @ weights, 1e-4)
@@ -54,6 +57,11 @@ def test_a_useless_level_does_no_harm():
     assert error(js.predict_mean(model, X_NEW), truth) < 1.2 * error(
         js.predict_mean(js.fit(x, high(x)), X_NEW), truth
     )
+
+
+def test_a_curved_relation_between_levels():
+    model = js.multifidelity.fit([LOW, HIGH], [low(LOW), np.exp(low(HIGH) / 2)])
+    assert error(js.predict_mean(model, X_NEW), np.exp(low(X_NEW) / 2)) < 0.1
 
 
 def test_three_levels():
@@ -70,5 +78,5 @@ def test_bad_levels_are_named():
         js.multifidelity.fit([LOW, HIGH], [low(LOW)])
     with pytest.raises(ValueError, match=r"x\[1\] has shape \(10, 1\)"):
         js.multifidelity.fit([LOW, HIGH[:, :1]], [low(LOW), high(HIGH)])
-    with pytest.raises(ValueError, match="2 terms for 2 runs"):
+    with pytest.raises(ValueError, match="terms for 2 runs"):
         js.multifidelity.fit([LOW, HIGH[:2]], [low(LOW), high(HIGH[:2])])

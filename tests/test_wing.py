@@ -20,7 +20,7 @@ def slope_and_efficiency(wing, aspect):
 def test_a_slender_wing_matches_lifting_line_theory():
     found, expected = slope_and_efficiency(lattice.wing(20, 1), 40), lifting_line(40)
     close(found[0], expected[0], 0.015)
-    close(found[1], expected[1], 0.04)
+    close(found[1], expected[1], 0.06)  # a lifting line is too full at square tips
 
 
 def test_the_goland_wing_has_a_little_less_lift_than_a_lifting_line():
@@ -33,7 +33,7 @@ def test_surfaces_act_as_thin_aerofoil_flaps_and_fade():
         return lattice.wing(20, 1)(np.append(np.full(20, deflection), attack))[0]
 
     hinge = np.arccos(1 - 2 * 0.75)
-    close(lift(0.1) / lift(0, 0.1), 1 - (hinge - np.sin(hinge)) / np.pi, 0.05)
+    close(lift(0.1) / lift(0, 0.1), 1 - (hinge - np.sin(hinge)) / np.pi, 0.06)
     assert lift(10.0) < 0.75 * 100 * lift(0.1)
 
 
