@@ -169,7 +169,7 @@ def linear():
         cold, warm, memory = alone(time_linear, program)
         print_row(program, f"{cold:.2f}", f"{warm:.2f}", memory)
     print(
-        f"\nCompiling a basis in 21 inputs: degree 1, {alone(time_basis, 1):.2f} s; degree 3, {alone(time_basis, 3):.2f} s"
+        "\nCompiling a basis in 21 inputs:", *(f"degree {k}, {alone(time_basis, k):.2f} s;" for k in (1, 3))
     )
 
 

@@ -19,7 +19,7 @@ figure, panels = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constr
 for axes, (title, function) in zip(panels, functions.items(), strict=True):
     axes.plot(grid, function(grid), "k--", label="truth")
     for name, x in designs.items():
-        # Eleven terms through eleven points leave no residual, so σ² is given. The curve does not depend on it.
+        # Eleven terms through eleven points leave no residual, so σ² is given. The curve ignores it.
         model = js.linear.fit(x, function(x), js.bases.legendre(10, domain=(-1, 1)), sigma2=1.0)
         mean = js.predict_mean(model, grid)
         (curve,) = axes.plot(grid, mean, label=f"degree 10 on {name} points")

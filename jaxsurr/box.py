@@ -56,7 +56,7 @@ class Box(Record):
         return (x - self.lower[None]) / self.width[None]
 
     def from_unit(self, unit: Any) -> Array:
-        """The inverse of `to_unit` for points of the unit cube, which rounding never takes outside the box."""
+        """The inverse of `to_unit` for points of the unit cube. Rounding never leaves the box."""
         lower, upper = self.lower[None], self.upper[None]
         return jnp.clip((1 - unit) * lower + unit * upper, lower, upper)
 

@@ -10,7 +10,7 @@ from jax.custom_batching import custom_vmap
 
 from jaxsurr.numerics import is_concrete
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 # A fit is hundreds of small loops, which these options compile in under half the time.
 OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
@@ -18,10 +18,10 @@ if jax.__version_info__ < (0, 11):
     OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
-def jit(*static: str) -> Callable[[F], F]:
-    """`jax.jit` with `static` arguments, and with `OPTIONS` unless a caller is tracing, which forbids them."""
+def jit(*static: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """`jax.jit` with `static` arguments, and with `OPTIONS` where it is outermost, as JAX requires."""
 
-    def decorate(function: F) -> F:
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
         nested = jax.jit(function, static_argnames=static)
         outermost = jax.jit(function, static_argnames=static, compiler_options=OPTIONS)
 
@@ -30,12 +30,12 @@ def jit(*static: str) -> Callable[[F], F]:
             eager = jax.default_backend() == "cpu" and is_concrete(arguments, named, jax.device_put(0))
             return (outermost if eager else nested)(*arguments, **named)
 
-        return call  # type: ignore[return-value]
+        return call
 
     return decorate
 
 
-def one_at_a_time(function: F) -> F:
+def one_at_a_time(function: Callable[..., T]) -> Callable[..., T]:
     """A function that `vmap` turns into a loop on a CPU. No derivative may pass through it.
 
     A batched search waits for its slowest member and takes both sides of every branch. And jaxlib's
@@ -51,7 +51,7 @@ def one_at_a_time(function: F) -> F:
 
         def on(each: Callable[..., Any]) -> Callable[[list[Any]], Any]:
             return lambda row: each(
-                *tree.unflatten(r if f else v for r, v, f in zip(row, leaves, flags, strict=True))
+                *jax.tree.unflatten(tree, [v if r is None else r for r, v in zip(row, leaves, strict=True)])
             )
 
         result = lax.platform_dependent(

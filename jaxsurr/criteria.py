@@ -16,7 +16,6 @@ from jaxsurr.compiling import jit
 from jaxsurr.model import Model
 from jaxsurr.numerics import in_chunks
 from jaxsurr.prediction import predict
-from jaxsurr.process import Probe
 
 _TAIL = 4.0  # standard deviations, beyond which φ(u) + uΦ(u) cancels
 
@@ -26,16 +25,10 @@ def mse(model: Model, x_new: Any) -> Array:
     return predict(model, x_new).var
 
 
-def mse_reduction(model: Model, x: Array, reference: Probe) -> Array:
-    """`imse_reduction` for checked points x (m, d), and reference points that are probed already."""
-    probe = model.probe(x)
-    return jnp.mean(model.between(probe, reference) ** 2, 1) / (probe.var + model.noise_at(x, probe))
-
-
 @jit("single")
 def _imse_reduction(model: Model, x: Array, single: bool, reference: Array) -> Array:
     probe = model.probe(reference)
-    values = in_chunks(lambda rows: mse_reduction(model, rows, probe), x, 256)
+    values = in_chunks(lambda rows: model.mse_reduction(rows, probe), x, 256)
     return values[0] if single else values
 
 

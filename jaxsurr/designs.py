@@ -27,7 +27,8 @@ def _tensor(box: Box, n: Any, axis: Callable[[int], np.ndarray]) -> Array:
     counts = [inputs.count("n", each) for each in np.broadcast_to(n, box.lower.shape)]
     if (total := np.prod(counts, dtype=float)) > _MOST_GRID_POINTS:
         raise ValueError(
-            f"this grid has {total:.3g} points, above the limit of {_MOST_GRID_POINTS:,}; use latin_hypercube or sobol"
+            f"this grid has {total:.3g} points, above the limit of {_MOST_GRID_POINTS:,}; "
+            "use latin_hypercube or sobol"
         )
     return box.from_unit(
         np.stack(np.meshgrid(*map(axis, counts), indexing="ij"), -1).reshape(-1, len(counts))
@@ -138,8 +139,7 @@ def accept_reject(
     def sound(low: Array, high: Array) -> Array:
         return (low >= 0) & (high <= ceiling)
 
-    start: tuple[Array, ...]
-    start = jnp.zeros((n, len(box.lower))), jnp.array(0), jnp.array(0), jnp.zeros(()), jnp.zeros(())
+    start: Any = jnp.zeros((n, len(box.lower))), jnp.array(0), jnp.array(0), jnp.zeros(()), jnp.zeros(())
     turns = max(_MOST_PROPOSALS // batch, 100)
     kept, count, _, low, high = lax.while_loop(
         lambda s: (s[1] < n) & (s[2] < turns) & sound(*s[3:]), propose, start
@@ -151,7 +151,7 @@ def accept_reject(
             )
         if count < n:
             raise ValueError(
-                f"only {count} of {turns * batch:,} proposals were accepted, and the density was at most {high}; "
-                "lower the ceiling or narrow the bounds"
+                f"only {count} of {turns * batch:,} proposals were accepted, and the density was "
+                f"at most {high}; lower the ceiling or narrow the bounds"
             )
     return jnp.where(sound(low, high) & (count >= n), kept, jnp.nan)

@@ -65,7 +65,8 @@ def _cholesky_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
 @one_at_a_time
 def qr(matrix: Array) -> tuple[Array, Array]:
     """Q (n, p) with orthonormal columns and an upper triangular U (p, p), whose product is the matrix."""
-    return tuple(jnp.linalg.qr(matrix))
+    q, upper = jnp.linalg.qr(matrix)
+    return q, upper
 
 
 @qr.defjvp

@@ -114,7 +114,7 @@ def _too_rough(method: Method, problem: Problem) -> Array:
 def _fit(
     given: Runs, entries: Array, slopes: Runs, method: Method, basis: Basis, layout: inputs.Layout
 ) -> Enhanced:
-    """`slopes` holds the derivatives whose places in the table of gradients (n, d), flattened, are `entries`."""
+    """`slopes` holds the derivatives whose places in the flattened table (n, d) are `entries`."""
     method, basis = in_type((method, basis), given.y)
     runs, status, _ = screen(given, Status.clean(given.y.dtype), method.noise_form != "estimated")
     owner, axis = jnp.divmod(entries, layout.inputs)

@@ -127,6 +127,7 @@ class Kriging(Model):
         noise = (
             "none" if self.noise_form == "zero" else f"variance {self._typical_noise:.4g} ({self.noise_form})"
         )
+        search = f"{status.message} after {int(status.evaluations)} evaluations"
         bounds = ", ".join(f"{name} ({side})" for name, side in status.active_bounds.items())
         fields = {
             "kernel": self.kernel.name,
@@ -134,9 +135,7 @@ class Kriging(Model):
             "beta": text.numbers(self.beta),
             "sigma2": f"{self.sigma2:.4g}",
             "noise": noise,
-            "estimator": f"{estimator[self.objective]}, {status.message} after {int(status.evaluations)} evaluations"
-            if status.parameters
-            else f"{estimator[self.objective]}, with no search needed",
+            "estimator": f"{estimator[self.objective]}, {search if status.parameters else 'with no search'}",
             "jitter": f"{status.jitter:.1e}",
             "at a bound": bounds or "none",
         }

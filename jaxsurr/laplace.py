@@ -6,7 +6,7 @@ yes, −1 for no and 0 in a masked row.
 """
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from jaxsurr.numerics import dot, eps
 
 Link = Literal["logistic", "probit"]
 
-_LOG_LINKS = {"logistic": jax.nn.log_sigmoid, "probit": log_ndtr}
+_LOG_LINKS: dict[str, Any] = {"logistic": jax.nn.log_sigmoid, "probit": log_ndtr}
 _NODES = np.linspace(-20, 20, 81)
 
 
@@ -70,7 +70,7 @@ def _newton(link: Link, covariance: Array, sign: Array) -> Array:
         return weights + length * change, latent + length * move, size, count + 1
 
     zero = jnp.zeros_like(sign)
-    start = zero, zero, jnp.ones((), zero.dtype), jnp.array(0)
+    start: Any = zero, zero, jnp.ones((), zero.dtype), jnp.array(0)
     return lax.while_loop(lambda state: (state[2] > eps(zero) ** 0.45) & (state[3] < 50), step, start)[1]
 
 

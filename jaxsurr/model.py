@@ -49,7 +49,7 @@ class Fitted(Record):
     def __repr__(self) -> str:
         readable = is_concrete(self) and all(isinstance(leaf, Array) for leaf in jax.tree.leaves(self))
         if not readable or self.is_batch:
-            return f"{type(self).__name__}({self.layout.rows} runs, {self.layout.inputs} inputs; traced or batched)"
+            return f"{type(self).__name__}({self.layout.rows} runs; traced or batched)"
         if np.asarray(self.status.code) > 1:
             return f"{type(self).__name__}, failed: {self.status.message}"
         return self.summary()
@@ -103,6 +103,11 @@ class Model(Fitted):
         probe, rows = self.probe(x), np.arange(len(x))
         matrix = self.between(probe, probe)
         return ((matrix + matrix.swapaxes(0, 1)) / 2).at[rows, rows].set(self.moments_at(x, noisy)[1])
+
+    def mse_reduction(self, x: Array, reference: Probe) -> Array:
+        """How far one more run at each point would lower the mean of the MSE over the `reference` points."""
+        probe = self.probe(x)
+        return jnp.mean(self.between(probe, reference) ** 2, 1) / (probe.var + self.noise_at(x, probe))
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         """`moments_at` each run, from the runs outside its fold; with None, from all the other runs."""

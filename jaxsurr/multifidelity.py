@@ -90,7 +90,7 @@ class Level(Model):
 
 
 class MultiFidelity(Model):
-    """The highest fidelity: its `level`, averaged with a model of its runs `alone`. Print it for a summary."""
+    """The highest fidelity: its `level`, averaged with a model of its runs `alone`."""
 
     level: Level
     alone: Model
@@ -189,6 +189,8 @@ def _fit(given: Runs, lower: Model, alone: Model, method: Method, layout: inputs
     squares = jnp.stack(
         [dot(runs.mask, (each.held_out(None, False)[0] - runs.y) ** 2) for each in (level, alone)]
     )
+    # Only the level's errors lack an allowance for its parameters having been fitted to the same runs.
+    squares = squares.at[0].multiply((1 + 6 / problem.rows) ** 2)
     scores = -0.5 * jnp.sqrt(problem.rows) * jnp.log(squares + rounding(runs.y) ** 2)
     return MultiFidelity(layout, status, level, alone, jax.nn.softmax(jnp.nan_to_num(scores, nan=-1e30)))
 

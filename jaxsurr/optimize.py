@@ -183,8 +183,8 @@ def _follow_jvp(
 def search(
     objective: Objective,
     data: Any,
-    starts: Array,
-    bounds: Array,
+    starts: Any,
+    bounds: Any,
     tol: Any,
     budget: Any,
     optimizer: Any = None,
@@ -229,6 +229,6 @@ def minimize(
         optimizer: an optax optimiser, or None for L-BFGS.
     """
     starts, bounds = jnp.asarray(starts), jnp.asarray(bounds)
-    looped = one_at_a_time(lambda *arguments: search(objective, *arguments, optimizer))
-    found = looped(*lax.stop_gradient((data, starts, bounds, tol, budget)))
+    looped = one_at_a_time(lambda given: search(objective, optimizer=optimizer, **given))
+    found = looped(lax.stop_gradient(dict(data=data, starts=starts, bounds=bounds, tol=tol, budget=budget)))
     return found._replace(t=follow(objective, found.t, data, bounds))

@@ -86,7 +86,7 @@ class Search(Record):
         """A static field of the unknowns, such as "start" or "bounds", for each entry of t."""
         return np.array([getattr(u, field) for u in self.unknowns.values() for _ in np.ndindex(u.shape)])
 
-    def fill(self, t: Array) -> Any:
+    def fill(self, t: Any) -> Any:
         """The tree with each unknown replaced by its value at t."""
         sizes = [int(np.prod(unknown.shape)) for unknown in self.unknowns.values()]
         parts = iter(jnp.split(t, np.cumsum(sizes)[:-1]))

@@ -39,7 +39,7 @@ class Problem(Record):
     scale: Array
     jitter: Array
     has_prior: bool = static()
-    scatter: Array | None = None  # (n,): each row's multiple of the nugget, if the rows differ
+    scatter: Any = None  # (n,): each row's multiple of the nugget, if the rows differ
     inherited: Array | None = None  # (n, n): a known part of the response's covariance, in units of y squared
 
     @property

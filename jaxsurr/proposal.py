@@ -26,7 +26,6 @@ BOLDNESS = 0.5
 # Distances are in the unit cube.
 _FROM_RUNS = 1e-5  # any closer, and a run would be a repeat
 _FROM_PENDING = 0.02  # between runs that are under way at the same time
-_LIKELY_TO_SUCCEED = 0.25  # standard deviations by which success must be predicted
 _ROUGH = kernels.matern(1.5)
 
 
@@ -34,11 +33,11 @@ def _by_output(values: Array) -> Array:
     return values.reshape(len(values), -1)
 
 
-def _exploring(model: Model, box: Box, key: Array) -> Score:
-    """The log of the share of the integrated MSE that a run would remove, averaged over the outputs."""
-    reference = model.probe(box.from_unit(jax.random.uniform(key, (400, len(box.lower)), box.lower.dtype)))
+def _exploring(model: Model, points: Array) -> Score:
+    """The log of the share of the MSE at `points` that a run would remove, averaged over the outputs."""
+    reference = model.probe(points)
     total = _by_output(reference.var).mean(0, keepdims=True)
-    return lambda x: jnp.log(jnp.mean(_by_output(criteria.mse_reduction(model, x, reference)) / total, 1))
+    return lambda x: jnp.log(jnp.mean(_by_output(model.mse_reduction(x, reference)) / total, 1))
 
 
 def _minimising(model: Model, box: Box, boldness: Array) -> tuple[Score, Array]:
@@ -89,21 +88,10 @@ def _next(
     """The best point (d,). `pending` is None, or points and their mask."""
     dtype, d = box.lower.dtype, len(box.lower)
     keys = jax.random.split(jax.random.fold_in(key, turn), 3)
-    taken = [(box.to_unit(model.runs.x[model.used_rows]), _FROM_RUNS**2)]
+    taken: list[tuple[Array, Any]] = [(box.to_unit(model.runs.x[model.used_rows]), _FROM_RUNS**2)]
     if pending is not None:
         taken.append((box.to_unit(pending[0]), jnp.where(pending[1] > 0, _FROM_PENDING**2, 0.0)[None]))
         model = awaiting(model, *pending)
-
-    # The candidates come in groups, and a search starts from the best of each.
-    groups, size, steps = (2, 200, 20) if goal == "explore" else (8, 250, 40 + 4 * d)
-    candidates = jax.random.uniform(keys[0], (groups * size, d), dtype)
-    if goal == "explore":
-        score = _exploring(model, box, keys[1])
-    elif goal == "minimize":
-        score, runs = _minimising(model, box, boldness)
-        candidates = candidates.at[: 4 * size].set(_around(box.to_unit(runs), 4 * size, keys[1]))
-    else:
-        score = lambda x: goal(model, x).reshape(len(x))  # type: ignore[operator]  # noqa: E731
 
     def margin(unit: Array) -> Array:
         """In how many standard deviations success is predicted."""
@@ -112,8 +100,22 @@ def _next(
         mean, variance = failure.moments_at(box.from_unit(unit), False)
         return -mean / jnp.sqrt(variance)
 
-    # However many runs have failed, the most promising candidates remain.
-    needed = jnp.minimum(_LIKELY_TO_SUCCEED, jnp.sort(margin(candidates))[-size // 20])
+    # The candidates come in groups, and a search starts from the best of each.
+    groups, size, steps = (2, 200, 20) if goal == "explore" else (8, 250, 40 + 4 * d)
+    candidates = jax.random.uniform(keys[0], (groups * size, d), dtype)
+    if goal == "explore":
+        # Only the error where runs succeed is worth lowering.
+        points = jax.random.uniform(keys[1], (400 if failure is None else 4000, d), dtype)
+        score = _exploring(model, box.from_unit(points[jnp.argsort(margin(points) < 0)[:400]]))
+    elif goal == "minimize":
+        score, runs = _minimising(model, box, boldness)
+        candidates = candidates.at[: 4 * size].set(_around(box.to_unit(runs), 4 * size, keys[1]))
+    else:
+        score = lambda x: goal(model, x).reshape(len(x))  # type: ignore[operator]  # noqa: E731
+
+    # A minimum often lies at the edge of failure, so that search needs the smaller margin. However many
+    # runs have failed, the most promising candidates remain.
+    needed = jnp.minimum(1.0 if goal == "explore" else 0.25, jnp.sort(margin(candidates))[-size // 20])
 
     def loss(unit: Array) -> Array:
         value, still = -score(box.from_unit(unit)), lax.stop_gradient(unit)
@@ -160,8 +162,8 @@ def propose(
     Args:
         model: any fitted regression model.
         bounds: (d, 2), a row (lower, upper) for each input.
-        goal: "explore" lowers the integrated MSE of all the outputs; "minimize" seeks the lowest response, by
-            expected improvement. A JAX function `(model, x)` from points (m, d) to values (m,) is maximised.
+        goal: "explore" lowers the integrated MSE of all the outputs; "minimize" seeks the lowest y, by
+            expected improvement. A JAX function from a model and points (m, d) to (m,) is maximised.
         constraints: under "minimize", the number of outputs after the first, which must each be at most zero.
         pending: points whose runs are under way.
         failed: points whose runs failed. Proposals keep to where success is more likely than not.
@@ -176,8 +178,8 @@ def propose(
     outputs = len(layout.outputs or "y")
     if constraints != (outputs - 1 if goal == "minimize" else 0):
         raise ValueError(
-            "goal='minimize' takes a model of the objective followed by each constraint, and other goals take "
-            f"no constraints; got constraints={constraints} for a model of {outputs} output(s)"
+            "goal='minimize' takes a model of the objective followed by each constraint, and other goals "
+            f"take no constraints; got constraints={constraints} for a model of {outputs} output(s)"
         )
     box = jax.tree.map(lambda leaf: inputs.array("bounds", leaf, layout.dtype), box)
     boldness = inputs.number("boldness", boldness, layout.dtype)

@@ -1,4 +1,4 @@
-"""Residual kriging (van Beers and Kleijnen): the trend by ordinary least squares, then kriging of what is left."""
+"""Residual kriging (van Beers and Kleijnen): least squares first, then kriging of what is left."""
 
 import jax.numpy as jnp
 from jax import Array

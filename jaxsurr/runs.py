@@ -74,7 +74,7 @@ class Runs(Record):
         return self.replace(mask=jnp.where(rows, 0.0, self.mask))
 
     def appended(self, new: "Runs", at: Array, capacity: int, same_noise: bool) -> "Runs":
-        """These runs in `capacity` rows, with `new` from row `at` on; with `same_noise`, as noisy as row 0."""
+        """These runs in `capacity` rows, with `new` from row `at` on; `same_noise` copies row 0's."""
         if same_noise:
             new = new.replace(noise=jnp.broadcast_to(self.noise[:1], new.noise.shape))
 

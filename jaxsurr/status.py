@@ -29,11 +29,13 @@ class Code(enum.IntEnum):
 _MESSAGES = {
     Code.CONVERGED: "converged",
     Code.OUT_OF_EVALUATIONS: "stopped before converging; raise max_evaluations or tol",
-    Code.BAD_VALUES: "the data hold NaN, infinity or a negative variance or weight; leave failed runs out with mask=",
+    Code.BAD_VALUES: (
+        "the data hold NaN, infinity or a negative variance or weight; leave failed runs out with mask="
+    ),
     Code.TOO_FEW_RUNS: "a fit needs at least 2 distinct runs; got {0}",
     Code.TOO_MANY_TERMS: (
-        "{1} terms for {0} runs: a fit needs more runs than trend or basis terms (as many, if sigma2 is given). "
-        "Use a smaller basis, more runs, a beta_prior, or ridge in js.linear.fit"
+        "{1} terms for {0} runs: a fit needs more runs than trend or basis terms (as many, if sigma2 is "
+        "given). Use a smaller basis, more runs, a beta_prior, or ridge in js.linear.fit"
     ),
     Code.CONFLICT: (
         "rows {0} and {1} have the same x but different y, which zero noise rules out. Estimate the noise "

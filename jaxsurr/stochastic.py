@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import digamma, polygamma
 
-from jaxsurr import criteria, ensemble, inputs, kriging, text
+from jaxsurr import ensemble, inputs, kriging, text
 from jaxsurr.compiling import jit
 from jaxsurr.model import Folds, Model
 from jaxsurr.numerics import in_chunks, is_concrete, rounding
@@ -44,7 +44,7 @@ def _intrinsic(log_variance: Model, x: Array) -> Array:
 
 
 class Stochastic(Model):
-    """A model of the mean response, and one of the log variance. Its runs are the sites. Print it for a summary."""
+    """A model of the mean response, and one of the log variance. Its runs are the sites."""
 
     response: Model
     log_variance: Model
@@ -75,10 +75,10 @@ class Stochastic(Model):
         return self.response.held_out(folds, noisy)
 
     def summary(self) -> str:
-        counts = np.asarray(self.counts)
+        counts = np.asarray(self.counts, int)
         spread = np.sqrt(np.asarray(self.runs.noise)[: len(counts)] * counts)[counts > 0]
         fields = {
-            "replicates": f"{counts.sum():.0f} in all, {counts[counts > 0].min():.0f} to {counts.max():.0f} a site",
+            "replicates": f"{counts.sum()} in all, {counts[counts > 0].min()} to {counts.max()} a site",
             "one replicate's noise": f"standard deviation {spread.min():.3g} to {spread.max():.3g}",
         }
         response = self.response.replace(layout=self.layout).summary()
@@ -129,7 +129,7 @@ def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
         model = kriging.fit(x, jnp.log(variance) + step, noise=noise, mask=used, dtype=dtype)
         return jnp.exp(model.mean_at(x)), model
 
-    models = lax.scan(learn, jnp.full_like(means, pooled), np.array([False, False, True, True]))[1]
+    models = lax.scan(learn, jnp.full_like(means, pooled), jnp.array([False, False, True, True]))[1]
     model = jax.tree.map(lambda leaf: leaf[-1], models).compiled_form()
     return model, (_intrinsic(model, x) if smooth else within / (counts - 1)) / counts
 
@@ -238,7 +238,7 @@ def variances(model: Stochastic, x_new: Any) -> Variances:
 @jit("budget")
 def _allocate(model: Stochastic, reference: Array, budget: int) -> Array:
     x, everywhere = model.runs.x[model.used_rows], model.probe(reference)
-    first = in_chunks(lambda rows: criteria.mse_reduction(model, rows, everywhere), x, 256) * model.runs.mask
+    first = in_chunks(lambda rows: model.mse_reduction(rows, everywhere), x, 256) * model.runs.mask
     noise, mse = _intrinsic(model.log_variance, x), model.probe(x).var
 
     def one_more(_: Array, extra: Array) -> Array:

@@ -12,10 +12,19 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache  # 
 
 from jaxsurr.compiling import OPTIONS  # noqa: E402
 
-# Most of the suite's time is compilation. The tests' own `jit` gets the options that eager calls have.
-os.environ.setdefault("XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in OPTIONS.items()))
+# Most of the suite's time is compilation. Eager calls keep the options that users get, while the tests' own
+# `jit`, whose programs run once on a few rows, is not optimised at all.
+FLAGS = OPTIONS | {"xla_backend_optimization_level": 0}
+os.environ.setdefault("XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in FLAGS.items()))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that the two processes finish together."""
+    first = ("test_hard_inputs", "test_transformations", "test_loops", "test_ensemble", "test_stochastic")
+    items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))
 
 
 @pytest.fixture(scope="session", autouse=True)

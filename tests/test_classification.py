@@ -70,7 +70,7 @@ def test_separable_data_give_sane_probabilities_in_any_units():
     model = js.classification.fit(X, X[:, 0] > 0.5)
     found = np.asarray(js.classification.predict_proba(model, X_NEW))
     right = found[np.arange(200), (X_NEW[:, 0] > 0.5) * 1]
-    assert model.status.converged and 0 < found.min() and found.max() < 1 and np.median(right) > 0.9
+    assert model.status.converged and found.min() > 0 and found.max() < 1 and np.median(right) > 0.9
     assert right[np.abs(X_NEW[:, 0] - 0.5) > 0.1].min() > 0.6
     moved = js.classification.fit(X[::-1] * [1e-6, 1e6] + [0, 1e9], X[::-1, 0] > 0.5)
     close(js.classification.predict_proba(moved, X_NEW * [1e-6, 1e6] + [0, 1e9]), found, 1e-5)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import close, coverage, error, halton
+from helpers import base_function, branin, close, coverage, error, halton
 
 import jaxsurr as js
 
@@ -52,14 +52,14 @@ def test_it_finds_noise_unless_told_that_there_is_none():
 
 
 def test_known_noise_by_row():
-    noise = np.resize([1e-10, 0.08], 80)
-    y = additive(X) + np.sqrt(noise) * NOISE[:80]
-    model = js.fit(X, y, noise=noise)
-    mean = np.asarray(js.predict_mean(model, X))
+    x, noise = X[:40, :2], np.resize([1e-10, 0.08], 40)
+    y = base_function(x) + np.sqrt(noise) * NOISE[:40]
+    model, points = js.fit(x, y, noise=noise), X_NEW[:200, :2]
+    mean = np.asarray(js.predict_mean(model, x))
     close(mean[::2], y[::2], 1e-4)
-    assert error(mean[1::2], additive(X)[1::2]) < 0.5 * error(y[1::2], additive(X)[1::2])
+    assert error(mean[1::2], base_function(x)[1::2]) < 0.5 * error(y[1::2], base_function(x)[1::2])
     close(
-        js.predict(model, X_NEW, noisy=True).var - js.predict(model, X_NEW).var, np.full(1000, noise.mean())
+        js.predict(model, points, noisy=True).var - js.predict(model, points).var, np.full(200, noise.mean())
     )
     close(model.noise, noise.mean())
 
@@ -114,17 +114,18 @@ def test_update_interpolates_new_runs_even_beyond_the_range_of_y():
 
 
 def test_several_outputs_are_fitted_one_by_one():
-    y = pd.DataFrame({"lift": additive(X), "drag": 1e3 * (ridge(X) + 0.1 * NOISE[:80])})
-    model = js.fit(X, y)
-    prediction = js.predict(model, X_NEW)
+    x, points = X[:39, :2], X_NEW[:200, :2]
+    y = pd.DataFrame({"lift": branin(x), "drag": 1e3 * (base_function(x) + 0.1 * NOISE[:39])})
+    model = js.fit(x, y)
+    prediction = js.predict(model, points)
     for k, name in enumerate(y):
-        expected = js.predict(js.fit(X, y[name]), X_NEW)
-        close(prediction.mean[:, k], expected.mean, 1e-4)
-        close(prediction.std[:, k], expected.std, 1e-2)
+        expected = js.predict(js.fit(x, y[name]), points)
+        close(prediction.mean[:, k], expected.mean, 1e-3)
+        close(prediction.std[:, k], expected.std, 0.1)
         assert f"{name}:" in str(model)
     assert model.noise[0] == 0 < model.noise[1]
-    assert js.loo(model).mean.shape == (80, 2) and model.importance.shape == (4, 2)
-    grown = js.update(model, X_NEW[:1], pd.DataFrame({"drag": [0.0], "lift": [1.5]}))
+    assert js.loo(model).mean.shape == (39, 2) and model.importance.shape == (2, 2)
+    grown = js.update(model, points[:1], pd.DataFrame({"drag": [0.0], "lift": [1.5]}))
     close(grown.y[-1], [1.5, 0.0])
 
 

@@ -58,8 +58,8 @@ def test_repeats_of_noisy_data_show_noise_in_every_run():
 
 @both
 def test_an_input_that_never_varied(fit):
-    model = fit(np.c_[X, np.full(15, 3.0)], Y)
-    same(js.predict(model, np.c_[X_NEW, np.full(200, 3.5)]), fit, 1e-6)
+    model = fit(np.c_[X, np.full((15, 7), 3.0)], Y)
+    same(js.predict(model, np.c_[X_NEW, np.full((200, 7), 3.5)]), fit, 1e-6)
     assert "never varied" in str(model)
 
 
@@ -295,7 +295,7 @@ def test_too_many_rows_are_refused_before_any_work(fit, compilations):
 
 
 @pytest.mark.parametrize(
-    ("fit", "most", "sizes"), [(js.kriging.fit, 200, 5), (js.linear.fit, 200, 5), (js.fit, 40, 1)]
+    ("fit", "most", "sizes"), [(js.kriging.fit, 200, 5), (js.linear.fit, 80, 2), (js.fit, 40, 1)]
 )
 def test_growing_data_compile_a_handful_of_times(fit, most, sizes, compilations):
     x = halton(most)

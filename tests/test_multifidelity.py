@@ -71,6 +71,21 @@ def test_three_levels():
     assert error(js.predict_mean(model, X_NEW), 3 - high(X_NEW) / 2) < 0.05
 
 
+@pytest.mark.slow
+def test_jit_vmap_and_grad():
+    def output(y):
+        model = js.multifidelity.fit([LOW[:12], HIGH], [y[:12], y[12:]], tol=1e-12)
+        return js.predict_mean(model, X_NEW[0])
+
+    y = np.r_[low(LOW[:12]), high(HIGH) + np.abs(HIGH[:, 0] - 0.5)]
+    direction = np.random.default_rng(0).normal(size=22)
+    values, gradients = jax.jit(jax.vmap(jax.value_and_grad(output)))(
+        y + np.array([[0], [1e-5], [-1e-5]]) * direction[None]
+    )
+    close(values[0], output(y), 1e-3)
+    close(gradients[0] @ direction, (values[1] - values[2]) / 2e-5, 0.02)
+
+
 def test_bad_levels_are_named():
     with pytest.raises(ValueError, match="two or more fidelities"):
         js.multifidelity.fit(LOW, low(LOW))

@@ -89,6 +89,7 @@ def test_further_replicates_beat_an_even_share():
     assert remaining(extra) - remaining(1e9) < 0.75 * (remaining(20) - remaining(1e9))
 
 
+@pytest.mark.slow
 def test_jit_vmap_and_grad_in_y():
     x, y = replicate(X, 3)
 

@@ -40,7 +40,7 @@ def rough_data():
 @pytest.mark.parametrize(
     "fit",
     [
-        js.fit,
+        pytest.param(js.fit, marks=pytest.mark.slow),
         js.kriging.fit,
         partial(js.kriging.fit, objective="cv", trend=js.bases.monomial(1), starts=1),
         partial(js.kriging.fit, kernel=js.kernels.gaussian(), objective="reml", noise=None, starts=1),

@@ -161,7 +161,7 @@ class Member(Record):
 
 def supposing(noisy: Array, problem: Problem, member: Member) -> tuple[Problem, Member]:
     """The problem and the member if every run is `noisy`; otherwise, if only the rows in `scatter` are."""
-    scatter = jnp.where(noisy, 1.0, problem.scatter)  # type: ignore[arg-type]
+    scatter = jnp.where(noisy, 1.0, problem.scatter)
     no_nugget = ~scatter.any() & member.entries("nugget")[:, None]
     return problem.replace(scatter=scatter), member.replace(bounds=jnp.where(no_nugget, -80.0, member.bounds))
 

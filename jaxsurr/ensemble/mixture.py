@@ -131,7 +131,7 @@ class Mixture(Record):
         """As `Process.extended`. The parameters owe nothing to the new runs, whose optimism is one."""
 
         def extend(member: Component) -> Component:
-            old: Any = member.process.problem.scatter
+            old = member.process.problem.scatter
             scatter = jnp.pad(old, (0, len(runs.x) - len(old)), mode="minimum")
             scatter = jnp.where(replicated & (jnp.arange(len(scatter)) >= at), 1.0, scatter)
             return member.replace(

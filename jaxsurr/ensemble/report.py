@@ -45,7 +45,7 @@ def _verdict(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple[dic
         "leave-one-out error": f"{error:.3g} (RMS), {100 * error / y.std():.3g}% of y's standard deviation",
         "95% intervals hold": f"{np.mean((y - mean) ** 2 <= 1.96**2 * variance):.0%} of the runs left out",
     }
-    warning = "  Warning: this model predicts little better than the mean of y. It needs more runs, or other inputs."
+    warning = "  Warning: this model predicts little better than the mean of y. Try more runs."
     return fields, [warning] * bool(error > _LITTLE_BETTER * y.std())
 
 

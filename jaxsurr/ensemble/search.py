@@ -118,6 +118,6 @@ def find(problem: Problem, members: Member, may_be_noisy: Array, tol: Any) -> Fo
     log_nugget = minima.t[0, jnp.argmin(with_noise)][members.entries("nugget")][0]
     needed = _EVIDENCE_OF_NOISE + 2 * jnp.maximum(-14 - log_nugget, 0.0)
     # Once repeated runs have disagreed, it is for the other runs to prove themselves exact.
-    needed = jnp.where(jnp.any(problem.scatter), -_EVIDENCE_OF_NOISE, needed)  # type: ignore[arg-type]
+    needed = jnp.where(jnp.any(problem.scatter), -_EVIDENCE_OF_NOISE, needed)
     noisy = may_be_noisy & (without.min() - with_noise.min() > needed)
     return Found(pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0)), noisy)

@@ -89,5 +89,5 @@ def weigh(problem: Problem, members: Member, found: Found) -> Mixture:
     # Without repeated runs, nothing tells noise from variation finer than the runs resolve, such as a
     # mesh's. That variation is part of the response, so its expected share stays in the variance.
     fine = _FINE_SCALE**2 * jnp.var(problem.runs.y, where=problem.runs.mask > 0) + eps(scores)
-    replicated = jnp.any(problem.scatter)  # type: ignore[arg-type]
+    replicated = jnp.any(problem.scatter)
     return mixture.replace(fine_share=jnp.where(replicated, 0.0, 0.5 * fine / (fine + mixture.noise)))

@@ -23,7 +23,7 @@ Fit = Callable[[np.ndarray, np.ndarray], Any]
 
 
 def _estimated_error(model: Any, points: Array) -> np.ndarray:
-    """The RMS error of each output: by leave-one-out less the noise, or as predicted at `points` if larger."""
+    """The RMS error of each output: by leave-one-out less the noise, or as predicted if that is more."""
     held_out, noisy = loo(model), loo(model, noisy=True)
     errors = np.asarray(model.y) - np.asarray(held_out.mean)
     measured = np.nanmean(errors**2 - np.asarray(noisy.var) + np.asarray(held_out.var), 0)

@@ -123,5 +123,6 @@ def drive(
             )
             return ledger.history(stopped, strategy.model)
     raise RuntimeError(
-        f"all {len(ledger.made)} runs of the first design failed. At x = {ledger.made[0].x}: {ledger.made[0].failure}"
+        f"all {len(ledger.made)} runs of the first design failed. "
+        f"At x = {ledger.made[0].x}: {ledger.made[0].failure}"
     ) from runner.first_error

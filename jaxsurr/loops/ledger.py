@@ -63,7 +63,8 @@ class Ledger:
             theirs, self.made, self.planned, self.round = _parse(self.path, self._written[0])
             if differences := [name for name in self.problem if theirs.get(name) != self.problem[name]]:
                 raise ValueError(
-                    f"{self.path} is the checkpoint of another problem, which differs in: {', '.join(differences)}. "
+                    f"{self.path} is the checkpoint of another problem, "
+                    f"which differs in: {', '.join(differences)}. "
                     "It has been left as it is. Choose another path; js.read_checkpoint gives you its runs."
                 )
 

@@ -1,0 +1,59 @@
+"""The one place where a user's data are checked and turned into arrays.
+
+Shapes are always checked. Values are checked when they can be read; under `jit`, `vmap` or `grad`,
+bad values show in the model's status instead. All work on readable values is done in NumPy, which
+has nothing to compile for each new size.
+"""
+
+from jaxsurr.inputs.extras import derivatives, existing_runs, labels, levels, replicates, result, weights
+from jaxsurr.inputs.sizes import (
+    capacity,
+    check_basis_size,
+    check_covariance_size,
+    check_exact_size,
+    padded,
+    stack,
+    unpadded,
+)
+from jaxsurr.inputs.tables import Layout, further_runs, points, training
+from jaxsurr.inputs.values import (
+    array,
+    beta_prior,
+    count,
+    finite,
+    is_zero,
+    names,
+    number,
+    precision,
+    probability,
+)
+
+__all__ = [
+    "Layout",
+    "array",
+    "beta_prior",
+    "capacity",
+    "check_basis_size",
+    "check_covariance_size",
+    "check_exact_size",
+    "count",
+    "derivatives",
+    "existing_runs",
+    "finite",
+    "further_runs",
+    "is_zero",
+    "labels",
+    "levels",
+    "names",
+    "number",
+    "padded",
+    "points",
+    "precision",
+    "probability",
+    "replicates",
+    "result",
+    "stack",
+    "training",
+    "unpadded",
+    "weights",
+]
