@@ -12,6 +12,8 @@ from jaxsurr.problem import Covariance, Problem
 Estimator = Literal["posterior", "reml", "ml", "cv"]
 ESTIMATORS = get_args(Estimator)
 
+_LARGEST_SIGMA2 = 1e6  # times the variance of y
+
 
 def _mean_square(total: Array, count: Array) -> Array:
     """total/count, kept above zero for data that the trend fits exactly."""
@@ -59,13 +61,17 @@ def negative_log_likelihood(estimator: Estimator, problem: Problem, covariance: 
 
 def loss(estimator: Estimator, problem: Problem, covariance: Covariance) -> Array:
     """What a fit minimises, before any prior. Cross-validation is put on a likelihood's scale."""
+    arrays = problem.arrays(covariance)
     if estimator == "cv":
-        return (
-            problem.rows
-            / 2
-            * jnp.log(_mean_square(cross_validation_error(problem, covariance), jnp.ones_like(problem.rows)))
-        )
-    return negative_log_likelihood(estimator, problem, covariance)
+        system = gls.factorise(*arrays)
+        terms, squares = system.likelihood_terms, jnp.sum(system.held_out()[0] ** 2)
+        value = problem.rows / 2 * jnp.log(_mean_square(squares, problem.rows))
+    else:
+        terms = gls.likelihood_terms(*arrays)
+        value = likelihood_of(estimator, problem, covariance.sigma2, terms)
+    # With σ² large enough, the jitter would serve as noise, and the model would no longer interpolate.
+    sigma2 = _mean_square(terms.sum_of_squares, problem.rows)
+    return value + problem.rows * jnp.maximum(jnp.log(sigma2 / _LARGEST_SIGMA2), 0.0) ** 2
 
 
 def prior_weight(problem: Problem) -> Array:

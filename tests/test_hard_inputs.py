@@ -150,6 +150,14 @@ def test_500_points_under_a_gaussian_kernel(inputs):
     assert (prediction.var > 0).all() and coverage(prediction, function(x_new)) > 0.93
 
 
+@pytest.mark.parametrize("noise", [0.0, 1e-3, 0.1])
+def test_zero_noise_interpolates_even_where_a_smooth_kernel_would_rather_not(noise):
+    x = np.c_[np.linspace(0, 1, 40), np.zeros(40)]
+    y = np.abs(x[:, 0] - 0.52) + noise * np.random.default_rng(0).normal(size=40)
+    for model in (js.kriging.fit(x, y, js.kernels.gaussian()), js.fit(x, y, noise=0.0)):
+        close(js.predict_mean(model, x), y, 3e-4)
+
+
 @both
 def test_the_error_falls_as_a_grid_grows(fit):
     def wiggly(x):

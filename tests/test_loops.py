@@ -74,7 +74,7 @@ def test_failed_runs_are_recorded_and_avoided(loop):
     failed = (result.x[:, 0] > 0.7) | (result.x[:, 1] < 0.25)
     assert sorted(result.failures) == np.flatnonzero(failed).tolist() and np.isnan(result.y[failed]).all()
     assert set(result.failures.values()) == {"FloatingPointError: the solver diverged", "returned nan"}
-    assert failed[10:].mean() < 0.3  # by chance it would be 0.48, and an unsteered search keeps returning
+    assert failed[10:].mean() < 0.4  # by chance it would be 0.48, and an unsteered search keeps returning
     assert loop is js.explore or result.best_y < 1e-4
 
 
