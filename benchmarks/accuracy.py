@@ -1,6 +1,7 @@
 """The error and coverage of `js.fit` beside live peers: python benchmarks/accuracy.py [group ...]
 
 The groups are functions, tables (which reads the folder named by JAXSURR_DATA) and further.
+SMT takes many minutes on the larger problems, and is left out of those unless --all is given.
 """
 
 import multiprocessing
@@ -15,6 +16,7 @@ from problems import FUNCTIONS, TABLES, Table
 from programs import PEERS, PROGRAMS, geometric_mean, print_row, score
 
 GROUPS = {"functions": FUNCTIONS, "tables": TABLES, "further": FURTHER}
+SMT_LIMIT = 60_000  # runs² × inputs
 
 
 def measure(group, name):
@@ -26,6 +28,8 @@ def measure(group, name):
     ]
     results = {}
     for program in ("js.fit", *PEERS):
+        if program == "SMT" and splits[0].x.size * len(splits[0].x) > SMT_LIMIT and "--all" not in sys.argv:
+            continue
         fit = PROGRAMS[program]()
         try:
             errors, covered = zip(*(score(fit(s.x, s.y, s.noisy), s) for s in splits), strict=True)
@@ -69,7 +73,7 @@ def report(group, measurements):
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = "1"  # one problem for each core
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        groups = sys.argv[1:] or GROUPS
+        groups = [group for group in GROUPS if group in sys.argv] or GROUPS
         pending = {group: pool.map(measure, [group] * len(GROUPS[group]), GROUPS[group]) for group in groups}
         for group, measurements in pending.items():
             report(group, measurements)

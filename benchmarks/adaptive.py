@@ -152,7 +152,7 @@ def step(pool, programs):
         print_row(name, *(f"{pool.submit(optimise, p, name, 0).result()[1]:.2f}" for p in programs))
 
 
-def explore_errors(name, seeds=10):
+def explore_errors(name, seeds=2):
     """The errors of `js.explore`, and of `js.fit` on a Latin hypercube of the same size."""
     problem, fit, errors = FUNCTIONS[name], PROGRAMS["js.fit"](), []
     for seed in range(seeds):

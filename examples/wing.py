@@ -33,7 +33,10 @@ errors.set(
 errors.legend()
 
 # The least drag at the required lift.
-result, optimum = js.minimize(drag_and_missing_lift, BOUNDS, RUNS, key=keys[2], constraints=1), least_drag()
+result, optimum = (
+    js.minimize(drag_and_missing_lift, BOUNDS, RUNS, key=keys[2], constraints=1, batch=4),
+    least_drag(),
+)
 print(f"Least drag at a lift of {REQUIRED_LIFT}: {result.best_y:.6f}; a gradient solver finds {optimum:.6f}")
 progress.semilogy(np.arange(1, RUNS + 1), 100 * (result.best_so_far / optimum - 1))
 progress.set(

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 # A fit is hundreds of small loops, which these options compile in under half the time.
 OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
-if jax.__version_info__ < (0, 11):
+if jax.__version_info__ <= (0, 10, 2):  # later versions lack this option
     OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 

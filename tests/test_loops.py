@@ -85,6 +85,8 @@ def test_a_first_design_that_fails_shows_the_error_and_can_be_run_again(tmp_path
     assert not minimize(checkpoint=tmp_path / "runs").failures
     with pytest.raises(RuntimeError, match="2 numbers instead of 1"):
         minimize(lambda x: x)
+    with pytest.raises(RuntimeError, match="all 2 runs failed.*returned None"):
+        minimize(lambda x: None, 2, x=X, y=Y)
 
 
 @pytest.mark.parametrize("interrupt_at", [0, 3, 9])

@@ -83,6 +83,13 @@ class _Runner:
             _log.warning("jaxsurr stopped recording: %r", error)
 
 
+def _hopeless(ledger: Ledger, left: int) -> bool:
+    """Whether the whole first design has failed; or, if given runs took its place, the whole budget."""
+    if not ledger.made or not all(run.failure for run in ledger.made):
+        return False
+    return not left or all(run.failure for run in ledger.runs) or ledger.round == 0 and len(ledger.made) > 2
+
+
 def drive(
     strategy: Strategy,
     ledger: Ledger,
@@ -96,8 +103,8 @@ def drive(
         raise TypeError(f"simulator must be a function from one point (d,) to its result; got {simulator!r}")
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor; got {executor!r}")
-    if not ledger.planned and all(run.failure for run in ledger.made) and ledger.round == 0:
-        ledger.made = []  # a first design that failed entirely is tried again: the simulator has been mended
+    if not ledger.planned and all(run.failure for run in ledger.made):
+        ledger.made = []  # if every run failed, start again: the simulator may have been mended
         ledger.plan(strategy.first(), 0)
     ledger.save()
 
@@ -106,9 +113,10 @@ def drive(
         try:
             while True:
                 runner.run(max(budget - len(ledger.made), 0))
-                if ledger.made and ledger.round == 0 and all(run.failure for run in ledger.made):
+                left = max(budget - len(ledger.made), 0)
+                if _hopeless(ledger, left):
                     break
-                points = strategy.next(ledger, max(budget - len(ledger.made), 0))
+                points = strategy.next(ledger, left)
                 if isinstance(points, str):
                     return ledger.history(points, strategy.model)
                 ledger.plan(points, ledger.round + 1)
@@ -123,6 +131,5 @@ def drive(
             )
             return ledger.history(stopped, strategy.model)
     raise RuntimeError(
-        f"all {len(ledger.made)} runs of the first design failed. "
-        f"At x = {ledger.made[0].x}: {ledger.made[0].failure}"
+        f"all {len(ledger.made)} runs failed. At x = {ledger.made[0].x}: {ledger.made[0].failure}"
     ) from runner.first_error

@@ -21,7 +21,7 @@ class Tracker:
 
     def _capacity(self, rows: int) -> int:
         """The size at the end, or that divided by a power of 2.5, which is 15 times less work."""
-        size = float(self.most)
+        size = float(max(self.most, rows))
         while size / 2.5 >= max(rows, 60):
             size /= 2.5
         return inputs.capacity(int(size))
