@@ -65,8 +65,10 @@ def libkriging():
         model = Kriging(y, x, "matern5_2", normalize=True, noise="nugget" if noisy else None)
 
         def predict(x):
-            mean, std = model.predict(x)[:2]
-            return mean.ravel(), std.ravel() ** 2
+            # It holds a matrix over all the points, so memory limits how many it can take at once.
+            parts = (np.column_stack(model.predict(x[i : i + 200])[:2]) for i in range(0, len(x), 200))
+            mean, std = np.concatenate(list(parts)).T
+            return mean, std**2
 
         return predict
 

@@ -89,14 +89,13 @@ def first():
 
     print_row("First fit of 80 runs", "Time (s)", "Over BoTorch's", header=True)
     print_row("BoTorch", f"{(peer := median('BoTorch')):.2f}", 1)
-    for program in ("js.kriging.fit", "js.fit"):
-        with tempfile.TemporaryDirectory() as cache:
-            alone(time_fit, program, "borehole", 80, 0, cache)
-            for label, seconds in (
-                (program, median(program)),
-                (f"{program}, cached", median(program, cache)),
-            ):
-                print_row(label, f"{seconds:.2f}", f"{seconds / peer:.2f}")
+    with tempfile.TemporaryDirectory() as cache:
+        alone(time_fit, "js.fit", "borehole", 80, 0, cache)
+        for program, folder in (("js.kriging.fit", None), ("js.fit", None), ("js.fit", cache)):
+            seconds = median(program, folder)
+            print_row(
+                program + ", with JAX's cache" * bool(folder), f"{seconds:.2f}", f"{seconds / peer:.2f}"
+            )
 
 
 def time_likelihood():

@@ -75,10 +75,13 @@ class LeastSquares(Record):
         return lax.scan(leave_out, (self.residual, self.residual), jnp.arange(count))[0]
 
 
-def least_squares(a: Array, b: Array, ridge: Array) -> LeastSquares:
+def least_squares(a: Array, b: Array, ridge: Array, near_orthonormal: bool = False) -> LeastSquares:
     """Solve by QR, for A (n, p), b (n,) and ridge (p,)."""
     n, p = a.shape
-    if p > 1:
+    if near_orthonormal:  # then the normal equations lose nothing, and take a third of the time
+        upper = cholesky(dot(a.T, a) + jnp.diag(ridge**2)).T
+        q = solve_lower(upper.T, a.T).T
+    elif p > 1:
         q, upper = qr(jnp.concatenate([a, jnp.diag(ridge)]))
         q = q[:n]
     else:  # the QR of one column is its norm, which compiles far sooner

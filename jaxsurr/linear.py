@@ -145,7 +145,7 @@ def _fit(
 
     offset = jnp.zeros(count, dtype)
     if method == "least squares":
-        working = trend.orthonormal(basis, box, runs.x, runs.mask)
+        working = trend.orthonormal(basis, box, runs.x, root)
     elif beta_prior is None:
         working = trend.plain(basis, box)
     else:
@@ -159,10 +159,9 @@ def _fit(
     elif ridge is None:
         ridge = penalties.cross_validated_ridge(terms, y)
     status = status.flag((ridge == 0) & (rows < count + student), Code.TOO_MANY_TERMS, rows, count)
-    solution = gls.least_squares(
-        terms, y, working.dropped if method == "least squares" else jnp.full(count, ridge**0.5)
-    )
-    freedom = rows - (working.rank if method == "least squares" else solution.leverage.sum())
+    plain = method == "least squares"
+    solution = gls.least_squares(terms, y, working.dropped if plain else jnp.full(count, ridge**0.5), plain)
+    freedom = rows - (working.rank if plain else solution.leverage.sum())
     if student:
         sigma2 = jnp.sum(solution.residual**2) / freedom + rounding(y) ** 2
     status = status.flag(~jnp.isfinite(solution.beta.sum()), Code.BAD_BASIS)

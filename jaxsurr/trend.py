@@ -63,11 +63,13 @@ def plain(basis: Basis, box: Box) -> Trend:
     return Trend(basis, basis, identity, identity, jnp.zeros(len(identity), identity.dtype))
 
 
-def orthonormal(basis: Basis, box: Box, x: Array, mask: Array) -> Trend:
-    """The trend whose working terms are orthonormal over the used rows of x, of which there are p or more."""
+def orthonormal(basis: Basis, box: Box, x: Array, weights: Array) -> Trend:
+    """The trend whose working terms, times `weights` (n,), are orthonormal over x, with n ≥ p."""
     basis = basis.over(box)
     twin, back = basis.conditioned(lax.stop_gradient(box))
-    change, dropped = orthonormalising(twin(box.pin(x)) * mask[:, None], mask.sum())
+    change, dropped = orthonormalising(
+        twin(box.pin(x)) * weights[:, None], jnp.sum(weights > 0, dtype=x.dtype)
+    )
     return Trend(basis, twin, change, change if back is None else dot(back, change), dropped, box)
 
 

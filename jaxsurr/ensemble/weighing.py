@@ -90,4 +90,4 @@ def weigh(problem: Problem, members: Member, found: Found) -> Mixture:
     # mesh's. That variation is part of the response, so its expected share stays in the variance.
     fine = _FINE_SCALE**2 * jnp.var(problem.runs.y, where=problem.runs.mask > 0) + eps(scores)
     replicated = jnp.any(problem.scatter)
-    return mixture.replace(fine_share=jnp.where(replicated, 0.0, 0.5 * fine / (fine + mixture.noise)))
+    return mixture.replace(fine_share=jnp.where(replicated, 0.0, 2 / 3 * fine / (fine + mixture.noise)))
