@@ -80,7 +80,7 @@ def least_squares(a: Array, b: Array, ridge: Array, near_orthonormal: bool = Fal
     n, p = a.shape
     if near_orthonormal:  # then the normal equations lose nothing, and take a third of the time
         upper = cholesky(dot(a.T, a) + jnp.diag(ridge**2)).T
-        q = solve_lower(upper.T, a.T).T
+        q = dot(a, solve_lower(upper.T, jnp.eye(p, dtype=a.dtype), transposed=True))
     elif p > 1:
         q, upper = qr(jnp.concatenate([a, jnp.diag(ridge)]))
         q = q[:n]

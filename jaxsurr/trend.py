@@ -36,6 +36,17 @@ class Trend(Record):
         return jnp.sum(1 - self.dropped)
 
 
+def _triangle(matrix: Array) -> Array:
+    """U of the QR factorisation; for a tall matrix, from those of blocks that stay in the cache."""
+    n, p = matrix.shape
+    size = max(2000, 10 * p)
+    if n > 2 * size:
+        blocks = matrix[n % size :].reshape(-1, size, p)
+        triangles = lax.map(lambda block: jnp.linalg.qr(block, mode="r"), blocks)
+        matrix = jnp.concatenate([matrix[: n % size], triangles.reshape(-1, p)])
+    return jnp.linalg.qr(matrix, mode="r")
+
+
 def orthonormalising(matrix: Array, rows: Array) -> tuple[Array, Array]:
     """T (p, p) such that the columns of `matrix @ T` are orthonormal or zero, and which ones are zero.
 
@@ -47,9 +58,7 @@ def orthonormalising(matrix: Array, rows: Array) -> tuple[Array, Array]:
     scale = jnp.where(norms > 0, 1 / norms, 0.0)
     if len(norms) <= 1:
         return jnp.diag(scale), (norms == 0).astype(matrix.dtype)
-    _, singular, directions = jnp.linalg.svd(
-        jnp.linalg.qr(matrix * scale[None], mode="r"), full_matrices=False
-    )
+    _, singular, directions = jnp.linalg.svd(_triangle(matrix) * scale[None], full_matrices=False)
     kept = singular > eps(matrix) ** 0.75 * jnp.sqrt(jnp.sqrt(rows)) * singular[0]
     return scale[:, None] * directions.T * jnp.where(kept, 1 / singular, 0.0)[None], (~kept).astype(
         matrix.dtype

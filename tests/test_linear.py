@@ -214,3 +214,11 @@ def test_float32():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_tall_fit_with_weights_over_twelve_decades():
+    rng = np.random.default_rng(0)
+    x, weights = rng.random((4300, 2)), 10 ** rng.uniform(-6, 6, 4300)
+    y, root = x @ [1.0, -2.0] + rng.normal(size=4300), np.sqrt(weights)
+    expected = np.linalg.lstsq(np.c_[np.ones(4300), x] * root[:, None], y * root)[0]
+    close(js.linear.fit(x, y, weights=weights).beta, expected)
