@@ -85,8 +85,9 @@ class Classifier(Fitted):
 
 def _log_evidence(link: Link, covariance: Latent, x: Array, signs: Array) -> Array:
     matrix = covariance(x)
-    each = signs, laplace.modes(link, matrix, signs)
-    return lax.map(lambda pair: laplace.log_evidence(link, matrix, *pair), each).sum()
+    return jax.vmap(partial(laplace.log_evidence, link, matrix))(
+        signs, laplace.modes(link, matrix, signs)
+    ).sum()
 
 
 def _objective(link: Link, t: Array, data: tuple[tuple[Array, Array, Array], Search]) -> Array:

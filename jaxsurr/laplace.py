@@ -86,15 +86,14 @@ def _modes_jvp(
 ) -> tuple[Array, Array]:
     (covariance, signs), latents = primals, modes(link, *primals)
 
-    def response(each: tuple[Array, Array]) -> Array:
+    def response(sign: Array, latent: Array) -> Array:
         # df = (I + KW)⁻¹·dK·∇log p
-        slope, root = _slope_and_root(link, *each)
+        slope, root = _slope_and_root(link, sign, latent)
         push, lower = dot(tangents[0], slope), cholesky(_arrays(covariance, root, root)[0])
-        return push - dot(
-            covariance, root * solve_lower(lower, solve_lower(lower, root * push), transposed=True)
-        )
+        return push - dot(covariance, root * solve_lower(lower, solve_lower(lower, root * push), True))
 
-    return latents, lax.map(response, (signs, latents))
+    # Not a loop, inside which JAX drops the factors' own rules before it takes a second derivative.
+    return latents, jax.vmap(response)(signs, latents)
 
 
 def log_evidence(link: Link, covariance: Array, sign: Array, latent: Array) -> Array:

@@ -31,13 +31,13 @@ def as_a_user(tmp_path, monkeypatch):
 
 
 def test_the_quickstart_predicts_its_simulator(capsys):
-    runpy.run_path(ROOT / "examples" / "quickstart.py")
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
     assert float(re.search(r"Held-out error: ([\d.]+)%", capsys.readouterr().out)[1]) < 5
 
 
 @pytest.mark.parametrize("path", EXAMPLES)
 def test_an_example_draws_its_figure(path, capsys):
-    names = runpy.run_path(path)
+    names = runpy.run_path(str(path))
     assert Path(f"{path.stem}.png").stat().st_size > 10_000 and "nan" not in capsys.readouterr().out
     if path.stem == "adaptive_runge":
         assert abs(names["added"]).min() > 0.45 and abs(names["added"]).max() > 0.85

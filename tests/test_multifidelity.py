@@ -61,7 +61,9 @@ def test_a_useless_level_does_no_harm():
 
 def test_a_curved_relation_between_levels():
     model = js.multifidelity.fit([LOW, HIGH], [low(LOW), np.exp(low(HIGH) / 2)])
-    assert error(js.predict_mean(model, X_NEW), np.exp(low(X_NEW) / 2)) < 0.1
+    truth = np.exp(low(X_NEW) / 2)
+    best_line = np.polyval(np.polyfit(low(X_NEW), truth, 1), low(X_NEW))
+    assert error(js.predict_mean(model, X_NEW), truth) < 0.7 * error(best_line, truth)
 
 
 def test_three_levels():
