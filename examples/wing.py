@@ -1,4 +1,4 @@
-"""Lecture section 2: the induced drag of a wing with 21 inputs. It takes a few minutes.
+"""Lecture section 2: the induced drag of a wing with 21 inputs. It takes several minutes.
 
 A vortex lattice (lattice.py) stands in for the lecture's Euler solver. It is cheap, so the surrogate can be
 checked against the truth.
@@ -34,7 +34,7 @@ errors.legend()
 
 # The least drag at the required lift.
 result, optimum = (
-    js.minimize(drag_and_missing_lift, BOUNDS, RUNS, key=keys[2], constraints=1, batch=4),
+    js.minimize(drag_and_missing_lift, BOUNDS, RUNS, key=keys[2], constraints=1, initial=100),
     least_drag(),
 )
 print(f"Least drag at a lift of {REQUIRED_LIFT}: {result.best_y:.6f}; a gradient solver finds {optimum:.6f}")

@@ -175,7 +175,8 @@ def _fit(given: Runs, lower: Model, alone: Model, method: Method, layout: inputs
         )
 
     # The covariance needs ρ before the fit gives it: from least squares for the search, then from that fit.
-    rho = slope(lambda rows: dot(problem.trend(rows), problem.offset))
+    line = gls.least_squares(problem.terms, runs.y * runs.mask, problem.trend.dropped).beta
+    rho = slope(lambda rows: dot(problem.trend(rows), line))
     process, status = condition(
         problem.replace(inherited=rho**2 * errors), method.replace(known_noise=True), status
     )
@@ -226,7 +227,7 @@ def fit(
         # Both models of a level have its rows in the same places.
         runs = inputs.padded(runs) if model is not None else runs
         known = runs.noise if noise_form(variance) in ("one number", "per row") else variance
-        alone = ensemble.fit(runs.x, runs.y, known, mask=runs.mask, tol=tol, dtype=dtype)
+        alone = ensemble.fit(runs.x, runs.y, noise=known, mask=runs.mask, tol=tol, dtype=dtype)
         if model is None:
             model = alone.replace(layout=layout)
             continue

@@ -74,7 +74,10 @@ def test_three_levels():
 
 
 @pytest.mark.slow
-def test_jit_vmap_and_grad():
+def test_jit_vmap_and_grad(monkeypatch):
+    # Plain kriging stands in for js.fit, whose gradient has its own test and compiles for minutes.
+    monkeypatch.setattr(js.ensemble, "fit", js.kriging.fit)
+
     def output(y):
         model = js.multifidelity.fit([LOW[:12], HIGH], [y[:12], y[12:]], tol=1e-12)
         return js.predict_mean(model, X_NEW[0])
@@ -85,7 +88,7 @@ def test_jit_vmap_and_grad():
         y + np.array([[0], [1e-5], [-1e-5]]) * direction[None]
     )
     close(values[0], output(y), 1e-3)
-    close(gradients[0] @ direction, (values[1] - values[2]) / 2e-5, 0.02)
+    close(gradients[0] @ direction, (values[1] - values[2]) / 2e-5, 2e-3)
 
 
 def test_bad_levels_are_named():
