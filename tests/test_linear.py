@@ -34,7 +34,7 @@ def test_nist_certified_values(data_folder, table, name):
     close(model.r_squared, case["r_squared"], 1e-10)
 
 
-@pytest.mark.parametrize(("index", "degree"), enumerate([1, 3, 2, 1]))
+@pytest.mark.parametrize(("index", "degree"), list(enumerate([1, 3, 2, 1])))
 def test_r_lm(reference, index, degree):
     case = reference("r_lm")[index]
     model = js.linear.fit(case["X"], case["y"], js.bases.monomial(degree))
