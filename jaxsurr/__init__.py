@@ -15,7 +15,6 @@ from jaxsurr import (
     multifidelity,
     objectives,
     optimize,
-    residual,
     stochastic,
 )
 from jaxsurr.ensemble import fit
@@ -51,7 +50,6 @@ __all__ = [
     "propose",
     "read_checkpoint",
     "refine",
-    "residual",
     "stochastic",
     "update",
 ]

@@ -186,7 +186,7 @@ def _fit(given: Runs, lower: Model, alone: Model, method: Method, layout: inputs
     process, status = sealed(process, status)
     level = Level(layout, status, given, lower, at_runs, box, rho, process)
 
-    # A lower fidelity that does not help gets no weight, and so does no harm.
+    # A lower fidelity that does not help gets little weight.
     squares = jnp.stack(
         [dot(runs.mask, (each.held_out(None, False)[0] - runs.y) ** 2) for each in (level, alone)]
     )
