@@ -1,5 +1,8 @@
 """Surrogate models for expensive simulations, as pure JAX functions."""
 
+import importlib
+from types import ModuleType
+
 from jaxsurr import (
     bases,
     classification,
@@ -12,15 +15,20 @@ from jaxsurr import (
     kernels,
     kriging,
     linear,
+    many,
     multifidelity,
     objectives,
     optimize,
     stochastic,
+    vecchia,
 )
-from jaxsurr.ensemble import fit
+from jaxsurr.default import fit
 from jaxsurr.loops import History, explore, minimize, read_checkpoint, refine
 from jaxsurr.prediction import Prediction, predict, predict_mean, update
+from jaxsurr.propagation import propagate
 from jaxsurr.proposal import propose
+from jaxsurr.saving import load, save
+from jaxsurr.sensitivity import main_effects, sobol_indices
 from jaxsurr.validation import kfold, loo
 
 __all__ = [
@@ -40,16 +48,30 @@ __all__ = [
     "kfold",
     "kriging",
     "linear",
+    "load",
     "loo",
+    "main_effects",
+    "many",
     "minimize",
     "multifidelity",
     "objectives",
     "optimize",
     "predict",
     "predict_mean",
+    "propagate",
     "propose",
     "read_checkpoint",
     "refine",
+    "save",
+    "sobol_indices",
     "stochastic",
     "update",
+    "vecchia",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`js.plot` and `js.sklearn`, which load their extras only once they are used."""
+    if name not in ("plot", "sklearn"):
+        raise AttributeError(f"module 'jaxsurr' has no attribute {name!r}")
+    return importlib.import_module(f"jaxsurr.{name}")

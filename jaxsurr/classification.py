@@ -14,8 +14,9 @@ from jaxsurr.compiling import jit
 from jaxsurr.estimation import Effort, estimate
 from jaxsurr.kernels.base import Kernel, as_kernel
 from jaxsurr.laplace import Link
+from jaxsurr.mapping import in_chunks
 from jaxsurr.model import Fitted, anonymous, finish
-from jaxsurr.numerics import at_least, eps, in_chunks, in_type
+from jaxsurr.numerics import at_least, eps, in_type
 from jaxsurr.parameters import Search, Unknown
 from jaxsurr.prediction import Prediction
 from jaxsurr.records import Record, static
@@ -63,6 +64,11 @@ class Classifier(Fitted):
         """The variance of a latent process."""
         return self.covariance.sigma2
 
+    @property
+    def extent(self) -> Box:
+        """The smallest box that holds the runs in use."""
+        return Box.around(self.runs.x)
+
     def summary(self) -> str:
         counts = np.bincount(np.asarray(self.runs.y, int), np.asarray(self.runs.mask), len(self.labels))
         fields = {
@@ -72,14 +78,9 @@ class Classifier(Fitted):
             "kernel": f"{self.kernel.name}, sigma2 {self.sigma2:.4g}, {self.link} link",
             "log evidence": f"{self.log_evidence:.6g}, {self.status.message}",
         }
-        by_input = {
-            name: value
-            for name, value in self.kernel.parameters.items()
-            if np.size(value) == self.layout.inputs
-        }
-        table = text.input_table(self.layout.labels, by_input, np.asarray(Box.around(self.runs.x).varies))
+        shared, table = text.kernel_parameters(self.kernel.parameters, self.layout, self.extent.varies)
         return "\n".join(
-            [text.heading("Classifier", self.layout, counts.sum()), *text.fields(fields), *table]
+            [text.heading("Classifier", self.layout, counts.sum()), *text.fields(fields | shared), *table]
         )
 
 
@@ -192,7 +193,7 @@ def fit(
 
 def _latent(model: Classifier, x: Array) -> tuple[Array, Array]:
     """Means and variances (m, processes)."""
-    covariance = model.covariance(Box.around(model.runs.x).pin(x) if model.pins else x, model.runs.x)
+    covariance = model.covariance(model.extent.pin(x) if model.pins else x, model.runs.x)
 
     def moments(each: tuple[gls.System, Array]) -> tuple[Array, Array]:
         system, r = each[0], covariance * each[1][None]

@@ -13,8 +13,8 @@ from jax.scipy.stats import norm
 
 from jaxsurr import inputs
 from jaxsurr.compiling import jit
-from jaxsurr.model import Model
-from jaxsurr.numerics import in_chunks
+from jaxsurr.mapping import in_chunks
+from jaxsurr.model import Model, regression
 from jaxsurr.prediction import predict
 
 _TAIL = 4.0  # standard deviations, beyond which φ(u) + uΦ(u) cancels
@@ -34,8 +34,8 @@ def _imse_reduction(model: Model, x: Array, single: bool, reference: Array) -> A
 
 def imse_reduction(model: Model, x_new: Any, reference: Any) -> Array:
     """How far one more run at each point would lower the mean of the MSE over the `reference` points."""
-    reference, _ = inputs.points(reference, model.layout)
-    return _imse_reduction(model.compiled_form(), *inputs.points(x_new, model.layout), reference)
+    compiled, (reference, _) = regression(model), inputs.points(reference, model.layout)
+    return _imse_reduction(compiled, *inputs.points(x_new, model.layout), reference)
 
 
 @jit()

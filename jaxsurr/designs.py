@@ -91,17 +91,27 @@ def latin_hypercube(bounds: Any, n: int, *, key: Array, maximin: bool = False) -
     return box.from_unit(_latin_hypercube(key, inputs.count("n", n), len(box.lower), maximin))
 
 
+def _sobol_points(n: int, d: int, seed: Any) -> np.ndarray:
+    from scipy.stats import qmc  # slow to import, and needed nowhere else
+
+    sequence = qmc.Sobol(d, scramble=seed is not None, rng=np.random.default_rng(seed))
+    return sequence.random_base2((n - 1).bit_length())[:n]
+
+
+def net(n: int, d: int, key: Array, dtype: Any) -> Array:
+    """n Sobol points of the unit cube whose binary digits are flipped at random, so the key may be traced."""
+    digits = (_sobol_points(n, d, 0) * 2**32).astype(np.uint32)
+    return ((digits ^ jax.random.bits(key, (1, d), np.uint32)).astype(dtype) + 0.5) / 2.0**32
+
+
 def sobol(bounds: Any, n: int, *, key: Array | None = None) -> Array:
     """The first n points of a Sobol sequence, scrambled if a key is given. Powers of two balance best.
 
     SciPy makes the points, so the key cannot be traced.
     """
-    from scipy.stats import qmc  # slow to import, and needed nowhere else
-
     box, n = Box.of("bounds", bounds), inputs.count("n", n)
     seed = None if key is None else np.asarray(jax.random.key_data(key)).tolist()
-    sequence = qmc.Sobol(len(box.lower), scramble=key is not None, rng=np.random.default_rng(seed))
-    return box.from_unit(sequence.random_base2((n - 1).bit_length())[:n])
+    return box.from_unit(_sobol_points(n, len(box.lower), seed))
 
 
 def accept_reject(

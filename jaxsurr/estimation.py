@@ -1,13 +1,13 @@
 """From a posed problem to a conditioned process: the estimation that all kriging models share."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurr import estimators, gls, inputs, optimize
+from jaxsurr import estimators, inputs, optimize
+from jaxsurr.box import Box
 from jaxsurr.estimators import ESTIMATORS, Estimator
 from jaxsurr.kernels.base import Kernel, as_kernel
 from jaxsurr.numerics import in_type
@@ -15,6 +15,7 @@ from jaxsurr.parameters import Search, Unknown
 from jaxsurr.problem import Covariance, Problem
 from jaxsurr.process import Process
 from jaxsurr.records import Record, static
+from jaxsurr.screening import KNOWN_NOISE
 from jaxsurr.status import Code, Status
 
 
@@ -62,6 +63,14 @@ def estimate(
     return search.fill(found.t), status.flag(~jnp.isfinite(found.value), Code.NOT_POSITIVE_DEFINITE)
 
 
+def unknown_covariance(kernel: Kernel, box: Box, sigma2: Any, known_part: bool, nugget: bool) -> Covariance:
+    """A covariance of unknowns. Beside a `known_part`, σ² has no closed form, and is one of them."""
+    if sigma2 is None and known_part:
+        sigma2 = Unknown(1.0, (), "log", (-30.0, 30.0), start=1.0, reach=2.0)
+    unknown = Unknown(1.0, (), "log", (-36.0, 9.0), start=-5.0, centre=-5.0, spread=10.0)
+    return Covariance(kernel.unknowns(box), sigma2, unknown if nugget else 0.0)
+
+
 class Method(Record):
     """What is held of a covariance, and how the rest is estimated."""
 
@@ -92,30 +101,29 @@ class Method(Record):
             raise ValueError(f"a prior needs objective='posterior'; got {objective!r}")
         starts = (1 if objective == "posterior" else 4) if starts is None else starts
         sigma2 = inputs.number("sigma2", sigma2, dtype)
-        known = noise_form in ("one number", "per row")
+        known = noise_form in KNOWN_NOISE
         search = Effort.of(dtype, tol, starts=starts, **effort)
         return Method(as_kernel(kernel), sigma2, search, objective, noise_form, known, prior)
 
     def unknowns(self, problem: Problem) -> Covariance:
         """The covariance, with an `Unknown` for each parameter that must be searched for."""
         sigma2 = None if self.sigma2 is None else self.sigma2 / problem.scale**2
-        if sigma2 is None and (problem.has_prior or self.known_noise):
-            sigma2 = Unknown(1.0, (), "log", (-30.0, 30.0), start=1.0, reach=2.0)
-        nugget = Unknown(1.0, (), "log", (-36.0, 9.0), start=-5.0, centre=-5.0, spread=10.0)
-        return Covariance(
-            self.kernel.unknowns(problem.box), sigma2, nugget if self.noise_form == "estimated" else 0.0
-        )
+        known = problem.has_prior or self.known_noise
+        return unknown_covariance(self.kernel, problem.box, sigma2, known, self.noise_form == "estimated")
 
 
-def _objective(estimator: Estimator, prior: Any, t: Array, data: tuple[Problem, Search]) -> Array:
-    problem, search = data
-    covariance = search.fill(t)
-    value = estimators.loss(estimator, problem, covariance)
-    if estimator != "posterior":
-        return value
-    if prior is None:
-        return value - estimators.prior_weight(problem) * search.log_prior(t)
-    return value - prior(covariance.kernel)
+def log_prior(method: Method, problem: Problem, search: Search, t: Array) -> Array | float:
+    """The log prior density at t, or zero for an estimator that has none."""
+    if method.objective != "posterior":
+        return 0.0
+    if method.prior is None:
+        return estimators.prior_weight(problem) * search.log_prior(t)
+    return method.prior(search.fill(t).kernel)
+
+
+def _objective(t: Array, data: tuple[tuple[Problem, Method], Search]) -> Array:
+    (problem, method), search = data
+    return estimators.loss(method.objective, problem, search.fill(t)) - log_prior(method, problem, search, t)
 
 
 def flag_too_many_terms(status: Status, problem: Problem, method: Method) -> Status:
@@ -125,17 +133,21 @@ def flag_too_many_terms(status: Status, problem: Problem, method: Method) -> Sta
     return status.flag(too_many, Code.TOO_MANY_TERMS, problem.rows, len(problem.offset))
 
 
+def completed(estimator: Estimator, problem: Problem, covariance: Covariance) -> Process:
+    """The process with this covariance, and with the best σ² if it has none."""
+    process = Process.solve(problem, covariance)
+    if covariance.sigma2 is None:
+        covariance = covariance.replace(sigma2=estimators.best_sigma2(estimator, problem, process.system))
+    return process.replace(covariance=in_type(covariance, problem.scale))
+
+
 def condition(problem: Problem, method: Method, status: Status) -> tuple[Process, Status]:
     """The process with the estimated covariance."""
     status = flag_too_many_terms(status, problem, method).replace(jitter=problem.jitter)
-    objective = partial(_objective, method.objective, method.prior)
     covariance, status = estimate(
-        objective, problem, method.unknowns(problem), method.effort, problem.rows, status
+        _objective, (problem, method), method.unknowns(problem), method.effort, problem.rows, status
     )
-    system = gls.factorise(*problem.arrays(covariance))
-    if covariance.sigma2 is None:
-        covariance = covariance.replace(sigma2=estimators.best_sigma2(method.objective, problem, system))
-    return Process(problem, in_type(covariance, problem.scale), system), status
+    return completed(method.objective, problem, covariance), status
 
 
 def sealed(process: Process, status: Status) -> tuple[Process, Status]:

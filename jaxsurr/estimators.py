@@ -36,10 +36,9 @@ def best_sigma2(estimator: Estimator, problem: Problem, system: gls.System) -> A
     return _mean_square(system.fit.sum_of_squares, _degrees_of_freedom(estimator, problem))
 
 
-def cross_validation_error(problem: Problem, covariance: Covariance) -> Array:
+def cross_validation_error(problem: Problem, system: gls.System) -> Array:
     """The mean squared leave-one-out error of the unitless y."""
-    error, _ = gls.factorise(*problem.arrays(covariance)).held_out()
-    return jnp.sum(error**2) / problem.rows
+    return jnp.sum(system.held_out()[0] ** 2) / problem.rows
 
 
 def likelihood_of(
@@ -64,14 +63,17 @@ def loss(estimator: Estimator, problem: Problem, covariance: Covariance) -> Arra
     arrays = problem.arrays(covariance)
     if estimator == "cv":
         system = gls.factorise(*arrays)
-        terms, squares = system.likelihood_terms, jnp.sum(system.held_out()[0] ** 2)
-        value = problem.rows / 2 * jnp.log(_mean_square(squares, problem.rows))
+        terms = system.likelihood_terms
+        value = problem.rows / 2 * jnp.log(cross_validation_error(problem, system) + eps(problem.rows))
     else:
         terms = gls.likelihood_terms(*arrays)
         value = likelihood_of(estimator, problem, covariance.sigma2, terms)
-    # With σ² large enough, the jitter would serve as noise, and the model would no longer interpolate.
-    sigma2 = _mean_square(terms.sum_of_squares, problem.rows)
-    return value + problem.rows * jnp.maximum(jnp.log(sigma2 / _LARGEST_SIGMA2), 0.0) ** 2
+    return value + against_jitter_as_noise(_mean_square(terms.sum_of_squares, problem.rows), problem.rows)
+
+
+def against_jitter_as_noise(sigma2: Array, rows: Array) -> Array:
+    """A penalty on a σ² so large that the jitter would serve as noise, and the model not interpolate."""
+    return rows * jnp.maximum(jnp.log(sigma2 / _LARGEST_SIGMA2), 0.0) ** 2
 
 
 def prior_weight(problem: Problem) -> Array:

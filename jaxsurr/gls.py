@@ -138,6 +138,10 @@ class System(Record):
         explained = solve_lower(self.lower, r.T)
         return Errors(explained, self.fit.whiten(terms) - dot(self.fit.q.T, explained))
 
+    def weights(self, errors: Errors) -> Array:
+        """The weights (n, m) that the BLUP gives the observations, at the points of `errors`."""
+        return solve_lower(self.lower, errors.explained + dot(self.fit.q, errors.added), transposed=True)
+
     @property
     def likelihood_terms(self) -> LikelihoodTerms:
         """The terms of this system's likelihoods."""

@@ -94,7 +94,7 @@ class Enhanced(Kriging):
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         rows = len(self.given.x)
         labels = folds.labels if folds else jnp.arange(rows)
-        together = Folds(jnp.concatenate([labels, labels[self.owners.astype(int)]]), rows)
+        together = Folds(jnp.concatenate([labels, labels[self.owners.astype(int)]]), rows, len(self.owners))
         mean, variance = super().held_out(together, noisy)
         return mean[:rows], variance[:rows]
 

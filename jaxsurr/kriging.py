@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jaxsurr import bases, inputs, kernels, text
@@ -13,14 +12,15 @@ from jaxsurr.compiling import jit
 from jaxsurr.estimation import Method, condition, sealed
 from jaxsurr.estimators import Estimator
 from jaxsurr.kernels.base import Kernel
-from jaxsurr.model import Folds, Model, anonymous, finish
+from jaxsurr.model import Folds, Model, anonymous, finish, reading
 from jaxsurr.numerics import in_type
 from jaxsurr.problem import pose
-from jaxsurr.process import Probe, Process
+from jaxsurr.process import Probe
 from jaxsurr.records import static
 from jaxsurr.residual import condition_residuals
 from jaxsurr.runs import Runs
-from jaxsurr.screening import flag_new_inputs, noise_form, screen
+from jaxsurr.screening import KNOWN_NOISE, flag_new_inputs, noise_form, screen
+from jaxsurr.shared import condition_shared
 from jaxsurr.status import Code, Status, describe
 
 _MATERN = kernels.matern(2.5)
@@ -30,7 +30,7 @@ _CONSTANT = bases.monomial(0)
 class Kriging(Model):
     """A fitted kriging model. Print it for a summary."""
 
-    process: Process
+    process: Any  # a `Process`, or for several outputs `Processes`
     given: Runs  # as the user passed them, repeated rows included
     objective: Estimator = static()
     noise_form: str = static()  # "estimated", "zero", "one number" or "per row"
@@ -48,38 +48,32 @@ class Kriging(Model):
         """The trend's basis, with its domain set."""
         return self.process.problem.trend.basis
 
-    @property
+    @reading
     def beta(self) -> Array:
         """The trend's coefficients (p,)."""
         return self.status.or_nan(self.process.coefficients)
 
-    @property
+    @reading
     def beta_std(self) -> Array:
         """Their standard errors (p,), given the covariance."""
-        system, terms = self.process.system, self.process.problem.trend.to_basis
-        spread = system.errors(jnp.zeros((len(terms), len(system.alpha)), terms.dtype), terms).added
-        return jnp.sqrt(self.sigma2 * jnp.sum(spread**2, 0))
+        return self.process.coefficient_errors
 
-    @property
+    @reading
     def sigma2(self) -> Array:
         """The process variance."""
         return self.process.sigma2
 
-    @property
+    @reading
     def noise(self) -> Array:
         """The noise variance: one number, or one per row if it was given so."""
         if self.noise_form == "per row":
             return inputs.unpadded(self.given.noise, self.layout.rows)
-        return self._typical_noise
+        return self.process.typical_noise
 
     @property
     def _used(self) -> Array:
         """The mask of the runs, without those that only repeat another."""
         return self.process.problem.runs.mask[: len(self.given.x)]
-
-    @property
-    def _typical_noise(self) -> Array:
-        return jnp.mean(self.process.row_noise[: len(self.given.x)], where=self._used > 0)
 
     @property
     def runs(self) -> Runs:
@@ -99,16 +93,17 @@ class Kriging(Model):
         return self.process.probe(self._seen(x))
 
     def noise_at(self, x: Array, probe: Probe) -> Array:
-        return jnp.full_like(probe.var, self._typical_noise)
+        return jnp.broadcast_to(self.process.typical_noise, probe.var.shape)
 
     def between(self, a: Probe, b: Probe) -> Array:
         return self.process.between(a, b)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        mean, variance = self.process.held_out(folds.labels if folds else None)
-        return mean, variance + self.process.row_noise if noisy else variance
+        return self.process.held_out(folds.labels if folds else None, noisy)
 
     def extended(self, runs: Runs, at: Array, capacity: int) -> Self:
+        if self.layout.outputs:
+            return super().extended(runs, at, capacity)
         given = self.given.appended(runs, at, capacity, same_noise=self.noise_form == "one number")
         used, status, _ = screen(given, self.status, self.noise_form != "estimated")
         if self.pins:
@@ -124,43 +119,35 @@ class Kriging(Model):
             "reml": "REML",
             "cv": "cross-validation",
         }
-        noise = (
-            "none" if self.noise_form == "zero" else f"variance {self._typical_noise:.4g} ({self.noise_form})"
-        )
+        variance = f"variance {text.numbers(self.process.typical_noise)} ({self.noise_form})"
         search = f"{status.message} after {int(status.evaluations)} evaluations"
         bounds = ", ".join(f"{name} ({side})" for name, side in status.active_bounds.items())
         fields = {
             "kernel": self.kernel.name,
             "trend": self.trend.name + text.dependent_terms(problem.trend),
             "beta": text.numbers(self.beta),
-            "sigma2": f"{self.sigma2:.4g}",
-            "noise": noise,
+            "sigma2": text.numbers(self.sigma2),
+            "noise": "none" if self.noise_form == "zero" else variance,
             "estimator": f"{estimator[self.objective]}, {search if status.parameters else 'with no search'}",
             "jitter": f"{status.jitter:.1e}",
             "at a bound": bounds or "none",
         }
-        by_input = {
-            name: value
-            for name, value in self.kernel.parameters.items()
-            if np.size(value) == self.layout.inputs
-        }
-        fields |= {
-            name: text.numbers(value)
-            for name, value in self.kernel.parameters.items()
-            if name not in by_input
-        }
-        table = text.input_table(self.layout.labels, by_input, np.asarray(problem.box.varies))
+        shared, table = text.kernel_parameters(self.kernel.parameters, self.layout, problem.box.varies)
         return "\n".join(
-            [text.heading(self.title, self.layout, self._used.sum()), *text.fields(fields), *table]
+            [text.heading(self.title, self.layout, self._used.sum()), *text.fields(fields | shared), *table]
         )
 
 
 @jit("layout", "residual")
 def _fit(given: Runs, settings: tuple[Any, ...], layout: inputs.Layout, residual: bool) -> Kriging:
     method, basis, beta_prior, jitter = in_type(settings, given.y)
-    runs, status, _ = screen(given, Status.clean(given.y.dtype), method.noise_form != "estimated")
-    problem = pose(runs, basis, beta_prior, jitter)
-    process, status = sealed(*(condition_residuals if residual else condition)(problem, method, status))
+    process: Any
+    if layout.outputs:
+        process, status = condition_shared(given, method, basis, jitter)
+    else:
+        runs, status, _ = screen(given, Status.clean(given.y.dtype), method.noise_form != "estimated")
+        problem = pose(runs, basis, beta_prior, jitter)
+        process, status = sealed(*(condition_residuals if residual else condition)(problem, method, status))
     pins = method.kernel.parameters["theta"] is None
     return Kriging(layout, status, process, given, method.objective, method.noise_form, pins)
 
@@ -189,7 +176,8 @@ def fit(
 
     Args:
         x: inputs (n, d) or (n,), as an array, a list or a DataFrame.
-        y: responses (n,).
+        y: responses (n,), or (n, k) for k outputs that share the kernel and one factorisation. Each then
+            has its own `.beta` (p, k) and `.sigma2` (k,), and `noise` is zero or None.
         kernel: the correlation function, from `js.kernels`.
         trend: a basis from `js.bases`, a function from one point (d,) to its terms (p,), or None for
             a zero mean.
@@ -218,7 +206,12 @@ def fit(
         ValueError: for bad input or a failed fit. Under `jit`, `vmap` or `grad`, a failure that depends
             on values sets `.status` instead, and the model predicts NaN.
     """
-    runs, layout = inputs.training(x, y, noise, mask, dtype)
+    runs, layout = inputs.training(x, y, noise, mask, dtype, several_outputs=True)
+    if layout.outputs and (noise_form(noise) in KNOWN_NOISE or residual or sigma2 is not None or beta_prior):
+        raise ValueError(
+            f"y has shape {runs.y.shape}, and outputs that share a factorisation take no given noise, "
+            "sigma2, beta_prior or residual=True. js.many.fit(x, y.T, ...) fits each on its own."
+        )
     basis = as_basis(trend)
     if (terms := basis.size(layout.inputs)) > layout.rows and beta_prior is None:
         raise ValueError(describe(Code.TOO_MANY_TERMS, layout.rows, terms))

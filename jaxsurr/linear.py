@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxsurr import bases, gls, inputs, penalties, quantiles, text, trend
 from jaxsurr.bases.base import Basis, as_basis
+from jaxsurr.bases.families import Polynomial
 from jaxsurr.box import Box
 from jaxsurr.compiling import jit
-from jaxsurr.model import Folds, Model, anonymous, finish
+from jaxsurr.model import Expansion, Folds, Model, anonymous, finish, reading
 from jaxsurr.numerics import dot, in_type, rounding
 from jaxsurr.prediction import predict
 from jaxsurr.process import Probe
@@ -53,28 +55,28 @@ class Linear(Model):
         """The basis, with its domain set."""
         return self.trend.basis
 
-    @property
+    @reading
     def beta(self) -> Array:
         """The coefficients (p,) of the basis."""
         return dot(self.trend.to_basis, self.offset + self.solution.beta)
 
-    @property
+    @reading
     def beta_cov(self) -> Array:
         """Their covariance (p, p): σ²(FᵀWF + penalty)⁻¹."""
         spread = self.solution.whiten(self.trend.to_basis)
         return self.sigma2 * dot(spread.T, spread)
 
-    @property
+    @reading
     def beta_std(self) -> Array:
         """Their standard errors (p,)."""
         return jnp.sqrt(jnp.diag(self.beta_cov))
 
-    @property
+    @reading
     def leverage(self) -> Array:
         """The diagonal (n,) of the hat matrix."""
         return inputs.unpadded(self.solution.leverage, self.layout.rows)
 
-    @property
+    @reading
     def r_squared(self) -> Array:
         """The share of y's weighted variance about its mean that the fit explains; one if y is constant."""
         y = self.given.y
@@ -103,6 +105,17 @@ class Linear(Model):
         )
         weights = jnp.where(self.weights > 0, self.weights, 1.0)
         return self.given.y - error / jnp.sqrt(weights), self.sigma2 * (variance + noisy) / weights
+
+    def expansion(self, box: Box) -> Expansion | None:
+        twin, seen = self.trend.twin, self.trend.box
+        if not isinstance(twin, Polynomial):
+            return None
+        if seen is not None:  # an input that is ignored stays at its one value
+            box = jax.tree.map(lambda ends: jnp.where(seen.varies, ends, seen.lower), box)
+        degrees, change = twin.in_legendre(box)
+        change = dot(change, self.trend.to_twin)
+        spread = jnp.sqrt(self.sigma2) * self.solution.whiten(change)
+        return Expansion(degrees, dot(change, self.offset + self.solution.beta), spread)
 
     def summary(self) -> str:
         fields = {

@@ -1,6 +1,8 @@
 """What every regression model offers. `predict`, `loo` and the other uses are written against this."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxsurr import inputs
+from jaxsurr.box import Box
+from jaxsurr.compiling import jit
 from jaxsurr.numerics import is_concrete
 from jaxsurr.process import Probe
 from jaxsurr.records import Record, static
@@ -20,6 +24,25 @@ class Folds(Record):
 
     labels: Any
     count: int = static()
+    largest: int = static()  # the most rows in one fold
+
+
+class Expansion(NamedTuple):
+    """A response as a sum of products of Legendre polynomials."""
+
+    degrees: Any  # (p, d)
+    mean: Array  # (p,): the coefficients
+    spread: Array  # (q, p): their covariance is its Gram matrix
+
+
+def reading(function: Callable[[Any], Array]) -> Any:
+    """A property of a model, which for models stacked by `vmap` gains their leading axes."""
+
+    @wraps(function)
+    def read(model: Any) -> Array:
+        return jax.vmap(read)(model) if model.is_batch else function(model)
+
+    return property(read)
 
 
 class Fitted(Record):
@@ -47,7 +70,9 @@ class Fitted(Record):
         return self.replace(layout=anonymous(self.layout))
 
     def __repr__(self) -> str:
-        readable = is_concrete(self) and all(isinstance(leaf, Array) for leaf in jax.tree.leaves(self))
+        readable = is_concrete(self) and all(
+            isinstance(leaf, Array | np.ndarray) for leaf in jax.tree.leaves(self)
+        )
         if not readable or self.is_batch:
             return f"{type(self).__name__}({self.layout.rows} runs; traced or batched)"
         if np.asarray(self.status.code) > 1:
@@ -93,21 +118,24 @@ class Model(Fitted):
         """The covariance (m, m′) or (m, m′, k) of the errors at two sets of distinct points."""
         raise NotImplementedError
 
-    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
-        """The predicted response and its mean squared error; with `noisy`, that of a new observation."""
-        probe = self.probe(x)
-        return probe.mean, probe.var + self.noise_at(x, probe) if noisy else probe.var
+    def variance_at(self, x: Array, probe: Probe, noisy: bool) -> Array:
+        """The variance in `probe`, which is that of x; with `noisy`, that of a new observation."""
+        return probe.var + self.noise_at(x, probe) if noisy else probe.var
 
-    def covariance_at(self, x: Array, noisy: bool) -> Array:
-        """The matrix (m, m) or (m, m, k) whose diagonal is the variance in `moments_at`."""
-        probe, rows = self.probe(x), np.arange(len(x))
-        matrix = self.between(probe, probe)
-        return ((matrix + matrix.swapaxes(0, 1)) / 2).at[rows, rows].set(self.moments_at(x, noisy)[1])
+    def moments_at(self, x: Array, noisy: bool) -> tuple[Array, Array]:
+        """The predicted response and its `variance_at`."""
+        probe = self.probe(x)
+        return probe.mean, self.variance_at(x, probe, noisy)
+
+    def covariance_at(self, x: Array, probe: Probe, noisy: bool) -> Array:
+        """The matrix (m, m) or (m, m, k) whose diagonal is `variance_at`."""
+        matrix, rows = self.between(probe, probe), np.arange(len(x))
+        return ((matrix + matrix.swapaxes(0, 1)) / 2).at[rows, rows].set(self.variance_at(x, probe, noisy))
 
     def mse_reduction(self, x: Array, reference: Probe) -> Array:
         """How far one more run at each point would lower the mean of the MSE over the `reference` points."""
         probe = self.probe(x)
-        return jnp.mean(self.between(probe, reference) ** 2, 1) / (probe.var + self.noise_at(x, probe))
+        return jnp.mean(self.between(probe, reference) ** 2, 1) / self.variance_at(x, probe, True)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         """`moments_at` each run, from the runs outside its fold; with None, from all the other runs."""
@@ -117,17 +145,34 @@ class Model(Fitted):
         """This model in `capacity` rows, with `runs` in the rows from `at` on and the same covariance."""
         raise TypeError(f"a {type(self).__name__} model has no update; fit it again on all the runs")
 
+    def updated(self, runs: Runs) -> Self:
+        """This model with further runs, which have been checked."""
+        rows = self.layout.rows + len(runs.x)
+        inputs.check_exact_size(rows)
+        capacity = max(inputs.capacity(rows) if is_concrete(self, runs) else rows, len(self.runs.x))
+        grown = _extended(self.compiled_form(), runs, self.layout.rows, capacity)
+        return finish(grown, self.layout._replace(rows=rows))
+
+    def expansion(self, box: Box) -> Expansion | None:
+        """The model in the Legendre polynomials of a box, if it is a polynomial."""
+        return None
+
     @property
     def needs_noise(self) -> bool:
         """Whether new runs must come with their noise variances, as the fitted ones did."""
         return False
 
     @property
+    def extent(self) -> Box:
+        """The smallest box that holds the runs in use."""
+        return Box.around(self.runs.x[self.used_rows])
+
+    @reading
     def x(self) -> Array:
         """The training inputs (n, d)."""
         return inputs.unpadded(self.runs.x, self.layout.rows)
 
-    @property
+    @reading
     def y(self) -> Array:
         """The training responses."""
         return inputs.unpadded(self.runs.y, self.layout.rows)
@@ -139,9 +184,37 @@ class Model(Fitted):
         return jnp.where(mask > 0, jnp.arange(len(mask)), jnp.argmax(mask))
 
 
+@jit("capacity")
+def _extended(model: Model, runs: Runs, at: Array, capacity: int) -> Model:
+    return model.extended(runs, at, capacity)
+
+
+def regression(model: Any) -> Model:
+    """The `compiled_form` of a user's `model` argument, checked."""
+    if not isinstance(model, Model):
+        remedy = "For a classifier, use js.classification.predict_proba; of a loop's result, pass its .model."
+        raise TypeError(f"expected a fitted regression model; got a {type(model).__name__}. {remedy}")
+    return model.compiled_form()
+
+
+def region(model: Model, bounds: Any) -> Box:
+    """A user's `bounds` argument, checked; by default the box of the runs."""
+    return inputs.bounds(bounds, model.layout, lambda: model.extent)
+
+
+def outputs_first(values: Any, axes: int = 1) -> Array:
+    """An array with so many axes before that of its outputs, if it has one, as (k, ...)."""
+    return jnp.moveaxis(values.reshape(*values.shape[:axes], -1), -1, 0)
+
+
+def outputs_last(values: Any, layout: inputs.Layout) -> Any:
+    """The inverse of `outputs_first`, for each array in a pytree."""
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1) if layout.outputs else leaf[0], values)
+
+
 def anonymous(layout: inputs.Layout) -> inputs.Layout:
     """A layout that all data with the same columns share."""
-    return layout._replace(rows=0, names=None, outputs=layout.outputs and ("",) * len(layout.outputs))
+    return inputs.Layout(0, layout.inputs, layout.dtype, None, layout.outputs and ("",) * len(layout.outputs))
 
 
 def finish(model: Any, layout: inputs.Layout) -> Any:

@@ -23,7 +23,7 @@ from jaxsurr.numerics import dot, in_type, rounding
 from jaxsurr.problem import Problem, pose
 from jaxsurr.process import Probe, Process
 from jaxsurr.runs import Runs
-from jaxsurr.screening import noise_form, screen
+from jaxsurr.screening import KNOWN_NOISE, noise_form, screen
 from jaxsurr.status import Status
 
 _ADDITIVE = kernels.weighted_product(kernels.matern(3.5))
@@ -85,8 +85,7 @@ class Level(Model):
         )
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        mean, variance = self.process.held_out(folds.labels if folds else None)
-        return mean, variance + self.process.row_noise if noisy else variance
+        return self.process.held_out(folds.labels if folds else None, noisy)
 
 
 class MultiFidelity(Model):
@@ -182,8 +181,7 @@ def _fit(given: Runs, lower: Model, alone: Model, method: Method, layout: inputs
     )
     rho = slope(process.mean)
     problem = problem.replace(inherited=rho**2 * errors)
-    process = Process(problem, process.covariance, gls.factorise(*problem.arrays(process.covariance)))
-    process, status = sealed(process, status)
+    process, status = sealed(Process.solve(problem, process.covariance), status)
     level = Level(layout, status, given, lower, at_runs, box, rho, process)
 
     # A lower fidelity that does not help gets little weight.
@@ -226,7 +224,7 @@ def fit(
         runs, layout = inputs.training(points, values, variance, used, dtype)
         # Both models of a level have its rows in the same places.
         runs = inputs.padded(runs) if model is not None else runs
-        known = runs.noise if noise_form(variance) in ("one number", "per row") else variance
+        known = runs.noise if noise_form(variance) in KNOWN_NOISE else variance
         alone = ensemble.fit(runs.x, runs.y, noise=known, mask=runs.mask, tol=tol, dtype=dtype)
         if model is None:
             model = alone.replace(layout=layout)

@@ -1,6 +1,5 @@
 """Small numerical tools that the rest of the mathematics shares."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -44,13 +43,6 @@ def is_concrete(*trees: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def in_chunks(function: Callable[[Array], Any], x: Array, size: int) -> Any:
-    """`function(x)` for a function of independent rows, with about `size` rows in memory at a time."""
-    rows = len(x)
-    if rows <= size:
-        return function(x)
-    count = -(-rows // size)
-    size = -(-rows // count)
-    padded = jnp.pad(x, ((0, count * size - rows), (0, 0)), mode="edge")
-    results = lax.map(jax.checkpoint(function), padded.reshape(count, size, -1))
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:rows], results)
+def pick(tree: Any, index: Any) -> Any:
+    """Entry `index` of every array in a pytree."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], tree)

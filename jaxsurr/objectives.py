@@ -11,7 +11,7 @@ from typing import Any
 
 from jax import Array
 
-from jaxsurr import bases, estimators, inputs
+from jaxsurr import bases, estimators, gls, inputs
 from jaxsurr.bases.base import Basis, as_basis
 from jaxsurr.compiling import jit
 from jaxsurr.estimators import Estimator
@@ -42,7 +42,8 @@ def _compiled(
     kernel.unknowns(problem.box)  # checks the parameters' shapes
     covariance = Covariance(kernel, None if sigma2 is None else sigma2 / problem.scale**2, nugget)
     if estimator == "cv":
-        value = estimators.cross_validation_error(problem, covariance) * problem.scale**2
+        system = gls.factorise(*problem.arrays(covariance))
+        value = estimators.cross_validation_error(problem, system) * problem.scale**2
     else:
         value = estimators.negative_log_likelihood(estimator, problem, covariance)
         value += estimators.change_of_units(estimator, problem)

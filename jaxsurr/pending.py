@@ -5,18 +5,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxsurr import factors, gls
-from jaxsurr.model import Model
+from jaxsurr.model import Model, outputs_first
 from jaxsurr.process import Probe
 from jaxsurr.runs import Runs
 
 # A planned run is taken to leave this share of its variance, which outweighs the rounding of a
 # covariance that is itself a small difference.
 _LEFT_OVER = 0.01
-
-
-def _outputs_first(values: Array, axes: int) -> Array:
-    """An array with so many axes before those of its outputs, if any, as (k, ...)."""
-    return jnp.moveaxis(values.reshape(*values.shape[:axes], -1), -1, 0)
 
 
 class Pending(Model):
@@ -39,10 +34,10 @@ class Pending(Model):
 
     def probe(self, x: Array) -> Probe:
         probe = self.base.probe(x)
-        covariance = _outputs_first(self.base.between(self.planned, probe), 2) * self.mask[None, :, None]
+        covariance = outputs_first(self.base.between(self.planned, probe), 2) * self.mask[None, :, None]
         explained = jax.vmap(factors.solve_lower)(self.lower, covariance)
         errors = gls.Errors(explained, explained[:, :0])
-        variance = jax.vmap(gls.Errors.mse)(errors, _outputs_first(probe.var, 1)).T.reshape(probe.var.shape)
+        variance = jax.vmap(gls.Errors.mse)(errors, outputs_first(probe.var, 1)).T.reshape(probe.var.shape)
         return Probe(probe.mean, jnp.maximum(variance, _LEFT_OVER**2 * probe.var), (probe, errors))
 
     def noise_at(self, x: Array, probe: Probe) -> Array:
@@ -50,7 +45,7 @@ class Pending(Model):
 
     def between(self, a: Probe, b: Probe) -> Array:
         before = self.base.between(a.parts[0], b.parts[0])
-        after = jax.vmap(gls.Errors.covariance)(a.parts[1], b.parts[1], _outputs_first(before, 2))
+        after = jax.vmap(gls.Errors.covariance)(a.parts[1], b.parts[1], outputs_first(before, 2))
         return jnp.moveaxis(after, 0, -1).reshape(before.shape)
 
 
@@ -60,5 +55,6 @@ def awaiting(model: Model, points: Array, mask: Array) -> Pending:
     def factor(covariance: Array) -> Array:
         return factors.cholesky(gls.masked(covariance, mask, _LEFT_OVER * jnp.diag(covariance)))
 
-    lower = jax.vmap(factor)(_outputs_first(model.covariance_at(points, True), 2))
-    return Pending(model.layout, model.status, model, points, mask, model.probe(points), lower)
+    planned = model.probe(points)
+    lower = jax.vmap(factor)(outputs_first(model.covariance_at(points, planned, True), 2))
+    return Pending(model.layout, model.status, model, points, mask, planned, lower)

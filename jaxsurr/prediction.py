@@ -1,16 +1,18 @@
 """Predictions from any regression model, and its update with new runs."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxsurr import inputs, quantiles
 from jaxsurr.compiling import jit
-from jaxsurr.model import Model, finish
-from jaxsurr.numerics import in_chunks, is_concrete
+from jaxsurr.mapping import in_chunks, on_mesh, spread
+from jaxsurr.model import Model, regression
 from jaxsurr.records import Record
-from jaxsurr.runs import Runs
 
 M = TypeVar("M", bound=Model)
 
@@ -32,34 +34,48 @@ class Prediction(Record):
 
     def interval(self, level: float = 0.95) -> tuple[Array, Array]:
         """Limits (lower, upper) that hold the truth with probability `level`, point by point."""
-        half = (
-            quantiles.two_sided(inputs.probability("level", level, self.var.dtype.name), self.dof) * self.std
-        )
+        width = quantiles.two_sided(inputs.probability("level", level, self.var.dtype.name), self.dof)
+        half = jnp.broadcast_to(width, self.var.shape) * self.std
         return self.mean - half, self.mean + half
 
 
-def _chunk_rows(model: Model) -> int:
-    if not isinstance(model, Model):
-        raise TypeError(
-            "this is not a regression model; for a classifier, use js.classification.predict_proba"
-        )
-    return max(_CHUNK // model.width, 256)
+def over_points(
+    function: Callable[[Any, Array], Any], model: Model, x: Array, mesh: Mesh | None = None, width: int = 0
+) -> Any:
+    """`function(model, x)` for a function of independent points, in bounded memory on each device.
+
+    `width` is what the function holds for each point, beyond what the model does.
+    """
+    size = max(_CHUNK // (model.width + width), 256)
+    return spread(lambda model, x: in_chunks(partial(function, model), x, size), model, x, mesh)
 
 
-@jit("single")
-def _mean(model: Model, x: Array, single: bool) -> Array:
-    mean = in_chunks(model.mean_at, x, _chunk_rows(model))
+def means(model: Model, x: Array, mesh: Mesh | None = None) -> Array:
+    """`model.mean_at` any number of points."""
+    return over_points(lambda model, x: model.mean_at(x), model, x, mesh)
+
+
+@jit("single", "mesh")
+def _mean(model: Model, x: Array, single: bool, mesh: Mesh | None) -> Array:
+    mean = means(model, x, mesh)
     return mean[0] if single else mean
 
 
-@jit("single", "noisy", "full_cov")
-def _predict(model: Model, x: Array, single: bool, noisy: bool, full_cov: bool) -> Prediction:
-    mean, var = in_chunks(lambda rows: model.moments_at(rows, noisy), x, _chunk_rows(model))
-    cov = model.covariance_at(x, noisy) if full_cov else None
+@jit("single", "noisy", "full_cov", "mesh")
+def _predict(
+    model: Model, x: Array, single: bool, noisy: bool, full_cov: bool, mesh: Mesh | None
+) -> Prediction:
+    if full_cov:
+        probe = model.probe(x)
+        mean, var, cov = probe.mean, model.variance_at(x, probe, noisy), model.covariance_at(x, probe, noisy)
+    else:
+        (mean, var), cov = over_points(lambda model, x: model.moments_at(x, noisy), model, x, mesh), None
     return Prediction(mean[0], var[0], cov, model.dof) if single else Prediction(mean, var, cov, model.dof)
 
 
-def predict(model: Model, x_new: Any, noisy: bool = False, *, full_cov: bool = False) -> Prediction:
+def predict(
+    model: Model, x_new: Any, noisy: bool = False, *, full_cov: bool = False, mesh: Mesh | None = None
+) -> Prediction:
     """The response at new points, with its uncertainty.
 
     Args:
@@ -68,24 +84,20 @@ def predict(model: Model, x_new: Any, noisy: bool = False, *, full_cov: bool = F
             DataFrame's columns are matched by name.
         noisy: add the noise of one new observation. Where the noise differs by row, that is its mean.
         full_cov: also give the covariance between the points, as `.cov`.
+        mesh: a `jax.sharding.Mesh`, over whose devices the points are spread, unless `full_cov` is set.
 
     Returns:
         `.mean`, `.var`, `.std` and `.interval(level)`.
     """
-    x, single = inputs.points(x_new, model.layout)
+    compiled, (x, single) = regression(model), inputs.points(x_new, model.layout)
     if full_cov:
         inputs.check_covariance_size(len(x))
-    return _predict(model.compiled_form(), x, single, bool(noisy), bool(full_cov))
+    return on_mesh(_predict, mesh, compiled, x, single, bool(noisy), bool(full_cov))
 
 
-def predict_mean(model: Model, x_new: Any) -> Array:
-    """`predict(model, x_new).mean` alone, which needs no solve: O(n) a point."""
-    return _mean(model.compiled_form(), *inputs.points(x_new, model.layout))
-
-
-@jit("capacity")
-def _update(model: M, runs: Runs, at: Array, capacity: int) -> M:
-    return model.extended(runs, at, capacity)
+def predict_mean(model: Model, x_new: Any, *, mesh: Mesh | None = None) -> Array:
+    """`predict(model, x_new).mean` alone, which for kriging needs no solve: O(n) a point."""
+    return on_mesh(_mean, mesh, regression(model), *inputs.points(x_new, model.layout))
 
 
 def update(model: M, x: Any, y: Any, *, noise: Any = None, mask: Any = None) -> M:
@@ -94,20 +106,15 @@ def update(model: M, x: Any, y: Any, *, noise: Any = None, mask: Any = None) -> 
     The kernel, σ² and the noise level are held, and the trend is estimated again.
 
     Args:
-        model: a model from `js.fit` or `js.kriging.fit`.
+        model: a model from `js.fit`, `js.kriging.fit` or `js.vecchia.fit`.
         x, y: the new runs, in the form of the fitted ones, or one run as a point (d,) and its response.
         noise: their noise variances, if the model was given one for each row.
         mask: False for rows to leave out.
     """
-    if model.needs_noise != (noise is not None):
+    if regression(model).needs_noise != (noise is not None):
         raise ValueError(
             "the model has a noise variance for each row, so the new runs need noise= too"
             if model.needs_noise
             else "noise= is for models with a noise variance for each row; this one keeps its own noise level"
         )
-    runs = inputs.further_runs(x, y, noise, mask, model.layout)
-    rows = model.layout.rows + len(runs.x)
-    inputs.check_exact_size(rows)
-    capacity = max(inputs.capacity(rows) if is_concrete(model, runs) else rows, len(model.runs.x))
-    grown = _update(model.compiled_form(), runs, model.layout.rows, capacity)
-    return finish(grown, model.layout._replace(rows=rows))
+    return model.updated(inputs.further_runs(x, y, noise, mask, model.layout))

@@ -27,6 +27,11 @@ class Process(Record):
     covariance: Covariance
     system: gls.System
 
+    @staticmethod
+    def solve(problem: Problem, covariance: Covariance) -> "Process":
+        """The process with this covariance."""
+        return Process(problem, covariance, gls.factorise(*problem.arrays(covariance)))
+
     @property
     def sigma2(self) -> Array:
         """The process variance, in units of y squared."""
@@ -40,14 +45,23 @@ class Process(Record):
         )
 
     @property
+    def coefficient_errors(self) -> Array:
+        """Their standard errors, given the covariance."""
+        terms = self.problem.trend.to_basis
+        spread = self.system.errors(jnp.zeros((len(terms), len(self.system.alpha)), terms.dtype), terms).added
+        return jnp.sqrt(self.sigma2 * jnp.sum(spread**2, 0))
+
+    @property
     def row_noise(self) -> Array:
         """The noise variance of each run (n,)."""
         return self.problem.runs.noise + self.problem.nuggets(self.covariance) * self.sigma2
 
     @property
     def typical_noise(self) -> Array:
-        """The noise variance to expect of a new run: the mean over the runs."""
-        return jnp.sum(self.row_noise * self.problem.runs.mask) / self.problem.rows
+        """The noise variance to expect of a new run: the mean over the observations that it is like."""
+        problem = self.problem
+        like = problem.runs.mask if problem.scatter is None else problem.runs.mask * problem.scatter
+        return jnp.mean(self.row_noise, where=like > 0)
 
     def _features(self, x: Array) -> tuple[Array, Array]:
         runs = self.problem.runs
@@ -83,11 +97,12 @@ class Process(Record):
         (x, errors), (other_x, other_errors) = a.parts, b.parts
         return self.sigma2 * errors.covariance(other_errors, self.covariance.kernel(x, other_x))
 
-    def held_out(self, folds: Array | None = None) -> tuple[Array, Array]:
+    def held_out(self, folds: Array | None = None, noisy: bool = False) -> tuple[Array, Array]:
         """The BLUP and its MSE at each run, from the runs outside its fold. Masked rows get their own y."""
         error, variance = self.system.held_out(folds)
         mse = (variance - self.problem.diagonal(self.covariance)) * self.problem.runs.mask
-        return self.problem.runs.y - self.problem.scale * error, self._variance(mse)
+        mean, variance = self.problem.runs.y - self.problem.scale * error, self._variance(mse)
+        return mean, variance + self.row_noise if noisy else variance
 
     def extended(self, runs: Runs, at: Array, count: int, scatter: Array | None = None) -> Self:
         """The process on `runs`: the old rows, `count` new ones from row `at` on, then only masked rows."""

@@ -13,7 +13,7 @@ from jaxsurr import criteria, inputs, kernels, kriging, optimize
 from jaxsurr.box import Box
 from jaxsurr.compiling import jit
 from jaxsurr.kernels.pairs import squared_distances
-from jaxsurr.model import Model
+from jaxsurr.model import Model, region, regression
 from jaxsurr.numerics import is_concrete
 from jaxsurr.pending import awaiting
 
@@ -118,7 +118,7 @@ def _next(
     needed = jnp.minimum(1.0 if goal == "explore" else 0.25, jnp.sort(margin(candidates))[-size // 20])
 
     def loss(unit: Array) -> Array:
-        value, still = -score(box.from_unit(unit)), lax.stop_gradient(unit)
+        value, still = -score(box.from_unit(unit)), lax.stop_gradient(unit * box.varies[None])
         allowed = (margin(still) >= needed) & jnp.isfinite(value)
         for points, square in taken:
             allowed &= jnp.all(squared_distances(still, points) >= square, 1)
@@ -145,7 +145,7 @@ def _failure_model(model: Model, failed: Any) -> Model:
 
 def propose(
     model: Model,
-    bounds: Any,
+    bounds: Any = None,
     count: int = 1,
     *,
     key: Array,
@@ -161,7 +161,8 @@ def propose(
 
     Args:
         model: any fitted regression model.
-        bounds: (d, 2), a row (lower, upper) for each input.
+        bounds: (d, 2), a row (lower, upper) for each input, or a dict from names to such rows. By default,
+            and for names left out, it is the range of the runs.
         goal: "explore" lowers the integrated MSE of all the outputs; "minimize" seeks the lowest y, by
             expected improvement. A JAX function from a model and points (m, d) to (m,) is maximised.
         constraints: under "minimize", the number of outputs after the first, which must each be at most zero.
@@ -170,9 +171,8 @@ def propose(
         boldness: under "minimize", a factor on the objective's standard deviation. One is plain expected
             improvement; less favours refining the best run over looking elsewhere.
     """
-    layout, box, count = model.layout, Box.of("bounds", bounds), inputs.count("count", count)
-    if len(box.lower) != layout.inputs:
-        raise ValueError(f"bounds has shape {(len(box.lower), 2)}, but the model has {layout.inputs} inputs")
+    compiled, layout = regression(model), model.layout
+    box, count = region(model, bounds), inputs.count("count", count)
     if not callable(goal) and goal not in ("explore", "minimize"):
         raise ValueError(f"goal must be 'explore', 'minimize' or a function (model, x); got {goal!r}")
     outputs = len(layout.outputs or "y")
@@ -181,7 +181,6 @@ def propose(
             "goal='minimize' takes a model of the objective followed by each constraint, and other goals "
             f"take no constraints; got constraints={constraints} for a model of {outputs} output(s)"
         )
-    box = jax.tree.map(lambda leaf: inputs.array("bounds", leaf, layout.dtype), box)
     boldness = inputs.number("boldness", boldness, layout.dtype)
     pending, failed = (
         inputs.points([] if x is None else x, layout, name)[0]
@@ -197,5 +196,5 @@ def propose(
         # Empty slots are masked, so that a whole batch shares one compilation.
         points = inputs.stack(chosen + [box.lower] * (slots - turn)) if slots else None
         waiting = (points, (np.arange(slots) < turn).astype(layout.dtype)) if slots else None
-        chosen.append(_next(model.compiled_form(), box, waiting, failure, boldness, key, turn, goal))
+        chosen.append(_next(compiled, box, waiting, failure, boldness, key, turn, goal))
     return jax.device_put(inputs.stack(chosen[first:]))

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import betainc, ndtri
+from jax.scipy.special import betainc, ndtr, ndtri
 
 
 @jax.jit
@@ -34,4 +34,13 @@ def scheffe(level: Array, terms: Array, dof: Array) -> Array:
 @jax.jit
 def two_sided(level: Array, dof: Array | None = None) -> Array:
     """The half-width, in standard errors, of a central interval: normal, or Student's t with `dof`."""
-    return ndtri((1 + level) / 2) if dof is None else scheffe(level, jnp.ones_like(level), dof)
+    return ndtri((1 + level) / 2) if dof is None else scheffe(level + 0 * dof, jnp.ones_like(dof), dof)
+
+
+def below(z: Array, dof: Array | None = None) -> Array:
+    """The probability of an error below z standard errors: normal, or Student's t with `dof`."""
+    if dof is None:
+        return ndtr(z)
+    dof = lax.stop_gradient(jnp.broadcast_to(dof, z.shape))
+    tail = betainc(dof / 2, 0.5, dof / (dof + z * z)) / 2
+    return jnp.where(z < 0, tail, 1 - tail)

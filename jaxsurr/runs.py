@@ -11,6 +11,8 @@ from jaxsurr.kernels.pairs import squared_distances
 from jaxsurr.numerics import eps
 from jaxsurr.records import Record
 
+SAME_SITE = 1e-6  # of the box: no correlation function in floating point tells closer points apart
+
 
 class Repeats(NamedTuple):
     """Rows that stand at the site of an earlier row."""
@@ -22,7 +24,7 @@ class Repeats(NamedTuple):
     @property
     def shared(self) -> Array:
         """Whether each row has its site in common with another."""
-        return (self.first[:, None] == self.first[None, :]).sum(1) > 1
+        return jnp.bincount(self.first, length=len(self.first))[self.first] > 1
 
     @property
     def pair(self) -> Array:
@@ -55,15 +57,16 @@ class Runs(Record):
         )
         return runs, jnp.all(sound | (self.mask == 0))
 
-    def repeats(self, box: Box) -> Repeats:
-        """Which used rows of zero noise lie within a millionth of the box of an earlier such row.
+    def repeats(self, box: Box, first: Array | None = None) -> Repeats:
+        """Which used rows of zero noise lie at the site of an earlier such row.
 
-        No correlation function in floating point tells such points apart.
+        `first` (n,) may give the first row at each row's site, which otherwise takes O(n²) to find.
         """
         unit, y = lax.stop_gradient((box.to_unit(self.x), self.y))
         rows, exact = jnp.arange(len(y)), (self.mask > 0) & (self.noise == 0)
-        near = (squared_distances(unit, unit) <= 1e-12) & exact[:, None] & exact[None, :]
-        first = jnp.min(jnp.where(near, rows[:, None], rows[None, :]), 0)
+        if first is None:
+            near = (squared_distances(unit, unit) <= SAME_SITE**2) & exact[:, None] & exact[None, :]
+            first = jnp.min(jnp.where(near, rows[:, None], rows[None, :]), 0)
         distance = jnp.sqrt(jnp.sum((unit - unit[first]) ** 2, 1))
         allowed = (1e-6 + 1e3 * distance) * jnp.ptp(y) + 8 * eps(y) * jnp.abs(y)
         conflicts = jnp.abs(y - y[first]) > allowed
@@ -73,7 +76,7 @@ class Runs(Record):
         """These runs with the rows where `rows` (n,) is true masked."""
         return self.replace(mask=jnp.where(rows, 0.0, self.mask))
 
-    def appended(self, new: "Runs", at: Array, capacity: int, same_noise: bool) -> "Runs":
+    def appended(self, new: "Runs", at: Array | int, capacity: int, same_noise: bool) -> "Runs":
         """These runs in `capacity` rows, with `new` from row `at` on; `same_noise` copies row 0's."""
         if same_noise:
             new = new.replace(noise=jnp.broadcast_to(self.noise[:1], new.noise.shape))

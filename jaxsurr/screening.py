@@ -11,6 +11,8 @@ from jaxsurr.inputs import is_zero
 from jaxsurr.runs import Runs
 from jaxsurr.status import Code, Status
 
+KNOWN_NOISE = ("one number", "per row")  # the values of `noise_form` that give a variance above zero
+
 
 def noise_form(noise: Any) -> str:
     """How a user's `noise` argument was given."""
@@ -21,15 +23,16 @@ def noise_form(noise: Any) -> str:
     return "zero" if is_zero(noise) else "one number"
 
 
-def screen(runs: Runs, status: Status, exact: Any) -> tuple[Runs, Status, Array]:
+def screen(runs: Runs, status: Status, exact: Any, first: Array | None = None) -> tuple[Runs, Status, Array]:
     """Cleaned runs, `status` with what is wrong with them, and the repeated rows (n,), if any disagree.
 
     A row that only repeats another is masked. With `exact`, rows of zero noise must agree; otherwise
     a disagreement shows that the data are noisy, and then every repeat is evidence and stays.
+    `first` is as for `Runs.repeats`.
     """
     runs, sound = runs.cleaned()
     status = status.flag(~sound, Code.BAD_VALUES)
-    repeats = runs.repeats(Box.around(runs.x))
+    repeats = runs.repeats(Box.around(runs.x), first)
     disagree = repeats.conflicts.any()
     runs = runs.without(repeats.agrees & (exact | ~disagree))
     rows = runs.mask.sum()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurr.numerics import is_concrete
+from jaxsurr.numerics import is_concrete, pick
 from jaxsurr.records import Record, static
 
 
@@ -89,6 +89,10 @@ class Status(Record):
             jnp.where(earlier.ok, getattr(self, n), getattr(earlier, n)) for n in ("code", "details")
         )
         return self.replace(code=code, details=details)
+
+    def worst(self) -> "Status":
+        """Of a batch of fits, the status of the one that went worst, with the evaluations of all."""
+        return pick(self, jnp.argmax(self.code)).replace(evaluations=self.evaluations.sum())
 
     @property
     def ok(self) -> Array:

@@ -15,8 +15,9 @@ from jax.scipy.special import digamma, polygamma
 
 from jaxsurr import ensemble, inputs, kriging, text
 from jaxsurr.compiling import jit
-from jaxsurr.model import Folds, Model
-from jaxsurr.numerics import in_chunks, is_concrete, rounding
+from jaxsurr.mapping import in_chunks
+from jaxsurr.model import Folds, Model, reading
+from jaxsurr.numerics import is_concrete, rounding
 from jaxsurr.prediction import predict
 from jaxsurr.process import Probe
 from jaxsurr.runs import Runs
@@ -38,9 +39,12 @@ class Variances(NamedTuple):
     extrinsic: Array  # the mean squared error of the predicted mean
 
 
-def _intrinsic(log_variance: Model, x: Array) -> Array:
-    mean, variance = log_variance.moments_at(x, False)
+def _lognormal_mean(mean: Array, variance: Array) -> Array:
     return jnp.exp(mean + variance / 2)
+
+
+def _intrinsic(log_variance: Model, x: Array) -> Array:
+    return _lognormal_mean(*log_variance.moments_at(x, False))
 
 
 class Stochastic(Model):
@@ -54,7 +58,7 @@ class Stochastic(Model):
     def runs(self) -> Runs:
         return self.response.runs
 
-    @property
+    @reading
     def counts(self) -> Array:
         """The number of replicates at each site (n,)."""
         return inputs.unpadded(self.replicates, self.layout.rows)
@@ -226,13 +230,15 @@ def fit(
         `.x`, `.y` and `.counts` describe the sites, and `js.loo` leaves out a site at a time.
     """
     model = fit_sites(*group(x, y, mask=mask, dtype=dtype), smooth=smooth, fit=fit, dtype=dtype)
-    return model.replace(layout=model.layout._replace(names=inputs.names(x)))
+    return model.replace(
+        layout=model.layout._replace(names=inputs.names(x), response=inputs.response_name(y))
+    )
 
 
 def variances(model: Stochastic, x_new: Any) -> Variances:
     """The intrinsic and the extrinsic variance at points, given as for `js.predict`."""
     logarithm = predict(model.log_variance.replace(layout=model.layout), x_new)
-    return Variances(jnp.exp(logarithm.mean + logarithm.var / 2), predict(model, x_new).var)
+    return Variances(_lognormal_mean(logarithm.mean, logarithm.var), predict(model, x_new).var)
 
 
 @jit("budget")

@@ -50,6 +50,15 @@ def input_table(labels: tuple[str, ...], columns: dict[str, Any], varies: np.nda
     return ["", *table([["input", *columns, ""], *rows])] if rows else []
 
 
+def kernel_parameters(
+    parameters: dict[str, Any], layout: Layout, varies: Any
+) -> tuple[dict[str, str], list[str]]:
+    """Fields for the parameters that all inputs share, and a table of those with a value for each."""
+    by_input = {name: value for name, value in parameters.items() if np.size(value) == layout.inputs}
+    shared = {name: numbers(value) for name, value in parameters.items() if name not in by_input}
+    return shared, input_table(layout.labels, by_input, np.asarray(varies))
+
+
 def dependent_terms(trend: Trend) -> str:
     """A remark on redundant terms, if there are any."""
     count = int(np.asarray(trend.dropped).sum())

@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxsurr import inputs
 from jaxsurr.compiling import jit
-from jaxsurr.model import Folds, Model
+from jaxsurr.model import Folds, Model, regression
 from jaxsurr.prediction import Prediction
 
 
@@ -20,7 +20,7 @@ def _held_out(model: Model, folds: Folds | None, noisy: bool) -> tuple[Array, Ar
 
 
 def _validate(model: Model, folds: Folds | None, noisy: bool) -> Prediction:
-    mean, var = inputs.unpadded(_held_out(model.compiled_form(), folds, bool(noisy)), model.layout.rows)
+    mean, var = inputs.unpadded(_held_out(regression(model), folds, bool(noisy)), model.layout.rows)
     return Prediction(mean, var, None, model.dof)
 
 
@@ -39,7 +39,7 @@ def kfold(model: Model, folds: Any = 5, noisy: bool = False) -> Prediction:
 
     `folds` is a label for each row, or a number k, which puts row i in fold i mod k.
     """
-    rows = model.layout.rows
+    capacity, rows = len(regression(model).runs.x), model.layout.rows
     if isinstance(folds, int | np.integer):
         if not 2 <= folds <= rows:
             raise ValueError(f"folds must be from 2 to the number of runs, {rows}; got {folds}")
@@ -51,4 +51,5 @@ def kfold(model: Model, folds: Any = 5, noisy: bool = False) -> Prediction:
     names, labels = np.unique(np.asarray(folds), return_inverse=True)
     if len(names) < 2:
         raise ValueError("folds must hold at least two different labels")
-    return _validate(model, Folds(np.pad(labels, (0, len(model.runs.x) - rows)), len(names)), noisy)
+    largest = inputs.capacity(int(np.bincount(labels).max()))
+    return _validate(model, Folds(np.pad(labels, (0, capacity - rows)), len(names), largest), noisy)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 # The suite runs in two processes, whose BLAS threads would otherwise spin against each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["MPLBACKEND"] = "Agg"
 
 import jax  # noqa: E402
 import numpy as np  # noqa: E402

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -295,9 +296,9 @@ def test_a_million_points_in_bounded_memory(fit):
         js.predict(model, x, full_cov=True)
 
 
-@both
+@pytest.mark.parametrize("fit", [partial(js.fit, exact=True), js.kriging.fit], ids=["fit", "kriging"])
 def test_too_many_rows_are_refused_before_any_work(fit, compilations):
-    with pytest.raises(ValueError, match="limit of 10,000.*js.linear.fit"):
+    with pytest.raises(ValueError, match="limit of 10,000.*js.vecchia.fit"):
         fit(np.zeros((200_000, 2)), np.zeros(200_000))
     assert not compilations
 

@@ -66,6 +66,7 @@ def test_a_curved_relation_between_levels():
     assert error(js.predict_mean(model, X_NEW), truth) < 0.7 * error(best_line, truth)
 
 
+@pytest.mark.slow
 def test_three_levels():
     middle = halton(55)[40:]
     model = js.multifidelity.fit([LOW, middle, HIGH[:5]], [low(LOW), high(middle), 3 - high(HIGH[:5]) / 2])

@@ -78,7 +78,8 @@ def test_accept_reject_follows_the_density():
         (lambda: D.grid([(0, 1)] * 21, 10), "above the limit"),
     ],
 )
-def test_bad_arguments_are_named(call, message):
+def test_bad_arguments_are_named(call, message, monkeypatch):
+    monkeypatch.setattr(D, "_MOST_PROPOSALS", 10**5)
     with pytest.raises(ValueError, match=message):
         call()
 

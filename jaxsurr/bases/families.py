@@ -101,22 +101,39 @@ class Polynomial(Product):
         if not self.indices.highest or not self.indices.is_closed:
             return self, None
         twin = _polynomial("Legendre", self.indices, None, _legendre).over(box)
-        # Run the twin's recurrence on coefficient vectors in this family, where multiplying by this
-        # family's u is a tridiagonal matrix, and the twin's variable is slope·u + shift.
-        (centre, half), (twin_centre, twin_half) = self.frame(box.lower), twin.frame(box.lower)
-        slope, shift = (half / twin_half)[:, None], ((centre - twin_centre) / twin_half)[:, None]
-        a, b, c = np.array([*self.recurrence, (1, 0, 0)]).T
+        listed = self.indices.listed(len(box.lower))
+        return twin, twin._rewritten(self.recurrence, *self.frame(box.lower), listed, listed)
+
+    def _rewritten(
+        self, recurrence: Recurrence, centre: Array, half: Array, rows: np.ndarray, columns: np.ndarray
+    ) -> Array:
+        """The coefficients of this family's terms `columns` in the terms `rows` of another, in its frame."""
+        # Run this recurrence on coefficient vectors in the other family, where multiplying by that
+        # family's u is a tridiagonal matrix, and this one's variable is slope·u + shift.
+        own_centre, own_half = self.frame(centre)
+        slope, shift = (half / own_half)[:, None], ((centre - own_centre) / own_half)[:, None]
+        a, b, c = np.array([*recurrence, (1, 0, 0)]).T
         times_u = np.diag(1 / a[:-1], 1) + np.diag(-b / a) + np.diag((c / a)[1:], -1)
         times_u = jnp.asarray(times_u, slope.dtype)
         first = jnp.zeros((len(slope), len(a)), slope.dtype).at[:, 0].set(1)
-        each = _recur(twin.recurrence, lambda value: slope * dot(value, times_u) + shift * value, first)
+        each = _recur(self.recurrence, lambda value: slope * dot(value, times_u) + shift * value, first)
 
-        def multiply(total: Array, one_input: tuple[Array, Any]) -> tuple[Array, None]:
-            matrix, degrees = one_input
-            return total * matrix[degrees][:, degrees], None
+        def multiply(total: Array, one_input: tuple[Array, Any, Any]) -> tuple[Array, None]:
+            matrix, row_degrees, column_degrees = one_input
+            return total * matrix[row_degrees][:, column_degrees], None
 
-        listed = self.indices.listed(len(slope))
-        return twin, lax.scan(multiply, jnp.ones((len(listed),) * 2, slope.dtype), (each, listed.T))[0]
+        ones = jnp.ones((len(rows), len(columns)), slope.dtype)
+        return lax.scan(multiply, ones, (each, rows.T, columns.T))[0]
+
+    def in_legendre(self, box: Box) -> tuple[np.ndarray, Array]:
+        """Multi-indices (q, d) of Legendre terms on `box`, and each own term's coefficients (q, p)."""
+        d, recurrence = len(box.lower), tuple(map(_legendre, range(self.indices.highest)))
+        degrees, centre, half = (
+            self.indices.closure(d),
+            (box.lower + box.upper) / 2,
+            (box.upper - box.lower) / 2,
+        )
+        return degrees, self._rewritten(recurrence, centre, half, degrees, self.indices.listed(d))
 
 
 class Monomial(Polynomial):

@@ -68,6 +68,12 @@ class Indices(NamedTuple):
         of_degree = [[0], *np.arange(1, self.highest + 1).reshape(-1, self.per_degree)]
         return np.array([row for each in degrees for row in itertools.product(*(of_degree[k] for k in each))])
 
+    def closure(self, inputs: int) -> np.ndarray:
+        """The multi-indices (q, d) with all those below them: what a shift of the inputs brings in."""
+        if self.is_closed:
+            return self.listed(inputs)
+        return np.array(sorted({lower for row in self.listed(inputs) for lower in np.ndindex(*row + 1)}))
+
     @property
     def is_closed(self) -> bool:
         """Whether every lower term comes with each term, so that shifting the inputs keeps the span."""

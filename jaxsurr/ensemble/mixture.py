@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxsurr import warping
 from jaxsurr.ensemble.members import warped_runs
 from jaxsurr.numerics import dot
+from jaxsurr.problem import Covariance, Problem
 from jaxsurr.process import Probe, Process
 from jaxsurr.records import Record
 from jaxsurr.runs import Runs
@@ -140,3 +141,36 @@ class Mixture(Record):
             )
 
         return self.replace(members=lax.map(extend, self.members))
+
+    def _solved_again(self, revise: Callable[[Component], tuple[Problem, Covariance]]) -> Self:
+        def solve(member: Component) -> Component:
+            return member.replace(process=Process.solve(*revise(member)))
+
+        def turn(each: tuple[Array, Component]) -> Component:
+            return lax.cond(each[0] > 0, solve, lambda member: member, each[1])
+
+        return self.replace(members=lax.map(turn, (self.weights, self.members)))
+
+    def without(self, rows: Array) -> Self:
+        """The mixture with the runs where `rows` (n,) is true left out."""
+
+        def revise(member: Component) -> tuple[Problem, Covariance]:
+            problem = member.process.problem
+            return problem.replace(runs=problem.runs.without(rows)), member.process.covariance
+
+        return self._solved_again(revise)
+
+    def pooled(self, runs: Runs, counts: Array) -> Self:
+        """The mixture on `runs` at the same sites, which are each the mean of `counts` (n,) runs."""
+
+        def revise(member: Component) -> tuple[Problem, Covariance]:
+            problem, covariance = member.process.problem, member.process.covariance
+            # The nugget is that of a typical mean, since it also sets the allowance for lopsided noise.
+            typical = jnp.mean(counts, where=problem.runs.mask > 0)
+            warped = warped_runs(runs.replace(mask=problem.runs.mask), member.y_warp)
+            return (
+                problem.replace(runs=warped, scatter=problem.scatter * typical / counts),
+                covariance.replace(nugget=covariance.nugget / typical),
+            )
+
+        return self._solved_again(revise)

@@ -1,9 +1,8 @@
-"""The model that `js.fit` returns, and `js.fit` itself."""
+"""The exact model that `js.fit` returns, and its fit."""
 
 from collections.abc import Callable
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -13,15 +12,16 @@ from jaxsurr.compiling import jit
 from jaxsurr.ensemble import report
 from jaxsurr.ensemble.members import DESIGNS, members
 from jaxsurr.ensemble.mixture import Mixture
-from jaxsurr.ensemble.search import find, pick
+from jaxsurr.ensemble.search import find
 from jaxsurr.ensemble.weighing import weigh
-from jaxsurr.model import Folds, Model, anonymous, finish
-from jaxsurr.numerics import dot, rounding
+from jaxsurr.mapping import each
+from jaxsurr.model import Folds, Model, anonymous, finish, outputs_first, outputs_last, reading
+from jaxsurr.numerics import dot, pick, rounding
 from jaxsurr.problem import Problem
 from jaxsurr.process import Probe
 from jaxsurr.records import Record, static
 from jaxsurr.runs import Runs
-from jaxsurr.screening import flag_new_inputs, noise_form, screen
+from jaxsurr.screening import KNOWN_NOISE, flag_new_inputs, noise_form, screen
 from jaxsurr.status import Code, Status
 
 
@@ -58,22 +58,6 @@ class Output(Record):
         return self.units.lowest + self.units.span * mean, self.units.span**2 * variance + known_noise
 
 
-def _columns(runs: Runs) -> tuple[Array, Array]:
-    """y and noise with the outputs, one or several, along a leading axis."""
-    return runs.y.reshape(len(runs.x), -1).T, runs.noise.reshape(len(runs.x), -1).T
-
-
-def _map(function: Callable[[Any], Any], outputs: Any) -> Any:
-    """`lax.map` over the outputs, with no loop to compile for the usual single one."""
-    if len(jax.tree.leaves(outputs)[0]) > 1:
-        return lax.map(function, outputs)
-    return jax.tree.map(lambda leaf: leaf[None], function(pick(outputs, 0)))
-
-
-def _worst(statuses: Status) -> Status:
-    return pick(statuses, jnp.argmax(statuses.code)).replace(evaluations=statuses.evaluations.sum())
-
-
 def _checked(output: Output, status: Status) -> tuple[Output, Status]:
     """An output that predicts NaN if its fit failed, and its status."""
     mixture = output.mixture
@@ -91,12 +75,9 @@ class Ensemble(Model):
 
     member_names = tuple(design.name for design in DESIGNS)
 
-    def _outputs_last(self, values: Array) -> Array:
-        return jnp.moveaxis(values, 0, -1) if self.layout.outputs else values[0]
-
     def _by_output(self, function: Callable[..., Any], *others: Any) -> Any:
         """A function of each output, with the outputs along the last axis if y had several columns."""
-        return jax.tree.map(self._outputs_last, _map(lambda each: function(*each), (self.outputs, *others)))
+        return outputs_last(each(lambda row: function(*row), (self.outputs, *others)), self.layout)
 
     @property
     def weights(self) -> Array:
@@ -104,12 +85,12 @@ class Ensemble(Model):
         weights = self.outputs.mixture.weights
         return jnp.swapaxes(weights, -1, -2) if self.layout.outputs else weights[..., 0, :]
 
-    @property
+    @reading
     def noise(self) -> Array:
         """The noise variance, averaged over the runs: one number, or (k,). Zero if the model interpolates."""
         return _noise(self.compiled_form())
 
-    @property
+    @reading
     def importance(self) -> Array:
         """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
         return report.importance(self.compiled_form())
@@ -130,8 +111,9 @@ class Ensemble(Model):
             probe = output.mixture.probe(output.units.points(x))
             return Probe(*output.restore(probe.mean, probe.var, 0.0), probe.parts)
 
-        probes = _map(of_output, self.outputs)
-        return Probe(self._outputs_last(probes.mean), self._outputs_last(probes.var), probes.parts)
+        probes = each(of_output, self.outputs)
+        mean, variance = outputs_last((probes.mean, probes.var), self.layout)
+        return Probe(mean, variance, probes.parts)
 
     def noise_at(self, x: Array, probe: Probe) -> Array:
         return self._by_output(lambda o, noise: o.units.span**2 * noise + o.known_noise, probe.parts.noise)
@@ -147,20 +129,38 @@ class Ensemble(Model):
                 *output.mixture.held_out(folds.labels if folds else None, noisy), noise if noisy else 0.0
             )
 
-        return self._by_output(of_output, _columns(self.given)[1])
+        return self._by_output(of_output, outputs_first(self.given.noise))
 
     def extended(self, runs: Runs, at: Array, capacity: int) -> Self:
         given = self.given.appended(runs, at, capacity, same_noise=self.noise_form == "one number")
 
-        def extend(each: tuple[Output, Array, Array]) -> tuple[Output, Status]:
-            output, y, noise = each
+        def extend(column: tuple[Output, Array, Array]) -> tuple[Output, Status]:
+            output, y, noise = column
             exact = output.mixture.noise == 0
             used, status, replicated = screen(given.replace(y=y, noise=noise), self.status, exact)
             mixture = output.mixture.extended(output.units.runs(used), at, len(runs.x), replicated)
             return _checked(output.replace(mixture=mixture), flag_new_inputs(status, output.units.box, used))
 
-        outputs, statuses = _map(extend, (self.outputs, *_columns(given)))
+        outputs, statuses = each(extend, (self.outputs, outputs_first(given.y), outputs_first(given.noise)))
         return self.replace(outputs=outputs, given=given, status=pick(statuses, jnp.argmax(statuses.code)))
+
+    def without(self, rows: Array) -> Self:
+        """This model with the same parameters, and the runs where `rows` (n,) is true left out."""
+        outputs = each(lambda output: output.replace(mixture=output.mixture.without(rows)), self.outputs)
+        return self.replace(outputs=outputs)
+
+    def pooled(self, means: Array, counts: Array) -> Self:
+        """This model with the same parameters, and with each run replaced by the mean of several.
+
+        `means` and `counts` have the shape of y.
+        """
+
+        def pool(output: Output, y: Array, count: Array, noise: Array) -> Output:
+            runs = output.units.runs(self.given.replace(y=y, noise=noise / count))
+            return output.replace(mixture=output.mixture.pooled(runs, count))
+
+        columns = map(outputs_first, (means, counts, self.given.noise))
+        return self.replace(outputs=each(lambda row: pool(*row), (self.outputs, *columns)))
 
     def summary(self) -> str:
         return report.summary(self)
@@ -195,43 +195,26 @@ def _fit_output(runs: Runs, estimate_noise: Array, known_noise: bool, tol: Any) 
 
 @jit("layout", "known_noise")
 def _fit(given: Runs, estimate_noise: Array, tol: Any, layout: inputs.Layout, known_noise: bool) -> Ensemble:
-    outputs, statuses = _map(
+    outputs, statuses = each(
         lambda column: _fit_output(
             given.replace(y=column[0], noise=column[1]), estimate_noise, known_noise, tol
         ),
-        _columns(given),
+        (outputs_first(given.y), outputs_first(given.noise)),
     )
-    return Ensemble(layout, _worst(statuses), outputs, given, "")
+    return Ensemble(layout, statuses.worst(), outputs, given, "")
+
+
+def fit_runs(runs: Runs, layout: inputs.Layout, form: str, tol: Any) -> Ensemble:
+    """The ensemble of checked runs, whose noise was given in this `form`."""
+    inputs.check_exact_size(layout.rows)
+    known = form in KNOWN_NOISE
+    model = _fit(inputs.padded(runs), form == "estimated", tol, anonymous(layout), known)
+    return finish(model.replace(noise_form=form if known else "found"), layout)
 
 
 def fit(
     x: Any, y: Any, noise: Any = None, *, mask: Any = None, tol: float | None = None, dtype: Any = None
 ) -> Ensemble:
-    """The best surrogate that jaxsurr can make of these runs, with nothing to choose.
-
-    It averages kriging models that look for additive structure, logarithmic scales in x and y,
-    roughness and oblique directions, and widens their intervals for all that was estimated.
-
-    Args:
-        x: inputs (n, d) or (n,), as an array, a list or a DataFrame.
-        y: responses (n,), or (n, k) for k outputs, which are modelled one by one.
-        noise: the variance of the error in y: one number, one per row, or one per entry of y. Zero
-            interpolates. None finds out from the data, and interpolates unless they show noise.
-        mask: (n,), False in rows to leave out, whatever they hold.
-        tol: as for `js.kriging.fit`.
-        dtype: `jnp.float32`, for devices without float64.
-
-    Returns:
-        A model for `js.predict`, with `.noise`, `.importance`, `.weights` and `.status`. It is
-        differentiable in x, y and noise.
-
-    Raises:
-        ValueError: for bad input. Under `jit`, `vmap` or `grad`, a failure that depends on values sets
-            `.status` instead, and the model predicts NaN.
-    """
+    """`js.fit(..., exact=True)`, for the models that build on it."""
     runs, layout = inputs.training(x, y, noise, mask, dtype, several_outputs=True)
-    form, tol = noise_form(noise), inputs.number("tol", tol, layout.dtype, zero=True)
-    model = _fit(
-        inputs.padded(runs), form == "estimated", tol, anonymous(layout), form in ("one number", "per row")
-    )
-    return finish(model.replace(noise_form=form if form in ("one number", "per row") else "found"), layout)
+    return fit_runs(runs, layout, noise_form(noise), inputs.number("tol", tol, layout.dtype, zero=True))

@@ -4,11 +4,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxsurr import text
+from jaxsurr import shares, text
 from jaxsurr.compiling import jit
 from jaxsurr.model import Model
+from jaxsurr.screening import KNOWN_NOISE
 
 _PAIRS = 1024  # of runs, from which importance is estimated
 _LITTLE_BETTER = 0.8  # a leave-one-out error above this share of y's spread gets a warning
@@ -16,19 +17,12 @@ _LITTLE_BETTER = 0.8  # a leave-one-out error above this share of y's spread get
 
 @jit()
 def importance(model: Model) -> Array:
-    """Total-effect indices (d,) or (d, k) of the predicted mean, over the values in the runs.
-
-    Jansen's estimator: half the mean squared change when one input of a run takes another run's value.
-    """
+    """Total-effect indices (d,) or (d, k) of the predicted mean, over the values in the runs."""
     runs = model.runs
     used = jnp.nonzero(runs.mask, size=len(runs.mask))[0]
     draws = np.random.default_rng(0).random((2, _PAIRS)).astype(runs.x.dtype)
     first, second = runs.x[used[(draws * runs.mask.sum()).astype(int)]]
-    # The last row of `swapped` changes nothing, and gives the values to compare with.
-    swapped = np.eye(runs.x.shape[1] + 1, runs.x.shape[1], dtype=bool)
-    values = lax.map(lambda swap: model.mean_at(jnp.where(swap[None], second, first)), swapped)
-    variance = jnp.var(values[-1:], 1)
-    return jnp.mean((values[:-1] - values[-1:]) ** 2, 1) / 2 / jnp.where(variance > 0, variance, 1.0)
+    return shares.first_and_total(shares.swapped_values(model.mean_at, first, second))[1]
 
 
 @jit()
@@ -49,38 +43,47 @@ def _verdict(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple[dic
     return fields, [warning] * bool(error > _LITTLE_BETTER * y.std())
 
 
-def summary(model: Any) -> str:
-    """The summary of an `Ensemble`, with a section for each output."""
-    layout, rows = model.layout, len(model.runs.x)
-    y, mean, variance = (
-        np.asarray(values).reshape(rows, -1) for values in (model.runs.y, *_held_out(model.compiled_form()))
+def sections(model: Any, checked: list[tuple[np.ndarray, ...]], varies: np.ndarray) -> list[list[str]]:
+    """Lines on each output's errors, noise and inputs. `checked` holds its y, held-out mean and variance."""
+    layout = model.layout
+    noise, parts = (
+        np.asarray(values).reshape(-1, len(checked)) for values in (model.noise, model.importance)
     )
-    outputs = y.shape[1]
-    noise, shares, weights = (
-        np.asarray(values).reshape(-1, outputs) for values in (model.noise, model.importance, model.weights)
-    )
-    used = np.asarray(model.outputs.mixture.members.process.problem.runs.mask)[:, 0] > 0
-    varies = np.asarray(model.outputs.units.box.varies)[0]
-
-    lines = [text.heading("Surrogate", layout, used.any(0).sum())]
-    for k in range(outputs):
-        fields, warning = _verdict(y[used[k], k], mean[used[k], k], variance[used[k], k])
-        origin = "found" if model.noise_form == "found" else "given"
+    origin = "given" if model.noise_form in KNOWN_NOISE else "found"
+    found = []
+    for k, each in enumerate(checked):
+        fields, warning = _verdict(*each)
         fields["noise"] = (
             f"standard deviation {noise[0, k] ** 0.5:.3g} ({origin})"
             if noise[0, k]
             else "none: the model interpolates"
         )
-        by_share = np.argsort(-shares[:, k], kind="stable")
-        inputs = [
-            [layout.labels[j], f"{shares[j, k]:.1%}" if varies[j] else "never varied"] for j in by_share
-        ]
-        members = [
-            [model.member_names[j], f"{weights[j, k]:.2f}"]
-            for j in np.argsort(-weights[:, k])
-            if weights[j, k]
-        ]
-        lines += ["", f"{layout.outputs[k]}:"] if layout.outputs else []
-        lines += [*warning, *text.fields(fields), "", *text.table([["input", "share of variance"], *inputs])]
-        lines += ["", *text.table([["member", "weight"], *members])]
+        by_share = np.argsort(-parts[:, k], kind="stable")
+        inputs = [[layout.labels[j], f"{parts[j, k]:.1%}" if varies[j] else "never varied"] for j in by_share]
+        lines = ["", f"{layout.outputs[k]}:"] if layout.outputs else []
+        found.append(
+            [
+                *lines,
+                *warning,
+                *text.fields(fields),
+                "",
+                *text.table([["input", "share of variance"], *inputs]),
+            ]
+        )
+    return found
+
+
+def summary(model: Any) -> str:
+    """The summary of an `Ensemble`, with a section for each output."""
+    table = np.reshape((model.runs.y, *_held_out(model.compiled_form())), (3, len(model.runs.x), -1))
+    used = np.asarray(model.outputs.mixture.members.process.problem.runs.mask)[:, 0] > 0
+    checked = [tuple(table[:, rows, k]) for k, rows in enumerate(used)]
+    lines = [text.heading("Surrogate", model.layout, used.any(0).sum())]
+    for section, weights in zip(
+        sections(model, checked, np.asarray(model.outputs.units.box.varies)[0]),
+        np.asarray(model.outputs.mixture.weights),
+        strict=True,
+    ):
+        members = [[model.member_names[j], f"{weights[j]:.2f}"] for j in np.argsort(-weights) if weights[j]]
+        lines += [*section, "", *text.table([["member", "weight"], *members])]
     return "\n".join(lines)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxsurr import estimators, gls, optimize
 from jaxsurr.compiling import one_at_a_time
 from jaxsurr.ensemble.members import DESIGNS, DIRECTIONS, Member, objective, supposing
+from jaxsurr.numerics import pick
 from jaxsurr.optimize import Minimum
 from jaxsurr.problem import Problem
 
@@ -25,11 +26,6 @@ class Found(NamedTuple):
 
     minima: Minimum
     noisy: Array
-
-
-def pick(tree: Any, index: Any) -> Any:
-    """Entry `index` of every array in a pytree."""
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], tree)
 
 
 def _along_axes(t: Array, leader: Array, member: Member) -> Array:

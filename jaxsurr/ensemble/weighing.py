@@ -11,13 +11,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxsurr import estimators, factors, gls, optimize, warping
+from jaxsurr import estimators, factors, optimize, warping
 from jaxsurr.ensemble.members import Member, objective, penalty, supposing, warped_runs
 from jaxsurr.ensemble.mixture import Component, Mixture
-from jaxsurr.ensemble.search import Found, pick
-from jaxsurr.numerics import dot, eps
+from jaxsurr.ensemble.search import Found
+from jaxsurr.estimation import completed
+from jaxsurr.numerics import dot, eps, pick, rounding
 from jaxsurr.problem import Problem
-from jaxsurr.process import Process
+from jaxsurr.runs import Runs
 
 _INFLATION = 8.0  # the variance grows by this × determined parameters / runs; set by held-out coverage
 _NEGLIGIBLE = 0.002  # a member with less weight is dropped, and costs nothing to predict with
@@ -47,10 +48,8 @@ def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[C
     parameters = member.parameters(t)
     warped = problem.replace(runs=warped_runs(problem.runs, parameters.y_warp))
     nugget = jnp.where(member.free[member.entries("nugget")][0], parameters.covariance.nugget, 0.0)
-    covariance = parameters.covariance.replace(nugget=nugget)
-    system = gls.factorise(*warped.arrays(covariance))
-    if covariance.sigma2 is None:
-        covariance = covariance.replace(sigma2=estimators.best_sigma2("reml", warped, system))
+    process = completed("reml", warped, parameters.covariance.replace(nugget=nugget))
+    covariance, system = process.covariance, process.system
 
     spread = jnp.where(member.free & jnp.isfinite(member.spread), member.spread, 0.0)
     further = (
@@ -64,13 +63,22 @@ def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[C
     rows = problem.rows
     # The second factor stands for Student's t, since σ² is estimated too.
     inflation = (1 + _INFLATION * determined / rows) * (1 + 2.5 / (rows - 1))
-    fitted = Component(Process(warped, covariance, system), parameters.y_warp, inflation, optimism)
+    fitted = Component(process, parameters.y_warp, inflation, optimism)
 
     # The evidence judges a member on the warped scale, and the errors on the user's. Both count.
     likelihood = estimators.likelihood_of("reml", warped, covariance.sigma2, system.likelihood_terms)
     evidence = likelihood + penalty(t, member, warped, parameters.y_warp) + occam
     errors = (fitted.held_out(None)[0] - problem.runs.y) * problem.runs.mask
     return fitted, (evidence + rows / 2 * jnp.log(jnp.sum(errors**2) + eps(t) ** 2)) / 2
+
+
+def fine_share(runs: Runs, noise: Array) -> Array:
+    """The part of an estimated noise variance that is expected to be the response's own.
+
+    Without repeated runs, nothing tells noise from variation finer than the runs resolve, such as a mesh's.
+    """
+    fine = _FINE_SCALE**2 * jnp.var(runs.y, where=runs.mask > 0) + rounding(runs.y) ** 2
+    return 2 / 3 * fine / (fine + noise)
 
 
 def weigh(problem: Problem, members: Member, found: Found) -> Mixture:
@@ -85,9 +93,5 @@ def weigh(problem: Problem, members: Member, found: Found) -> Mixture:
     weights = jax.nn.softmax(-scores / jnp.sqrt(problem.rows), where=alive & jnp.isfinite(scores))
     weights = jnp.maximum(weights - _NEGLIGIBLE, 0.0)
     mixture = Mixture(fitted, weights / weights.sum(), jnp.zeros_like(problem.rows))
-
-    # Without repeated runs, nothing tells noise from variation finer than the runs resolve, such as a
-    # mesh's. That variation is part of the response, so its expected share stays in the variance.
-    fine = _FINE_SCALE**2 * jnp.var(problem.runs.y, where=problem.runs.mask > 0) + eps(scores)
-    replicated = jnp.any(problem.scatter)
-    return mixture.replace(fine_share=jnp.where(replicated, 0.0, 2 / 3 * fine / (fine + mixture.noise)))
+    share = jnp.where(jnp.any(problem.scatter), 0.0, fine_share(problem.runs, mixture.noise))
+    return mixture.replace(fine_share=share)

@@ -5,6 +5,7 @@ bad values show in the model's status instead. All work on readable values is do
 has nothing to compile for each new size.
 """
 
+from jaxsurr.inputs.batches import data_sets, is_per_set
 from jaxsurr.inputs.extras import derivatives, existing_runs, labels, levels, replicates, result, weights
 from jaxsurr.inputs.sizes import (
     capacity,
@@ -15,7 +16,7 @@ from jaxsurr.inputs.sizes import (
     stack,
     unpadded,
 )
-from jaxsurr.inputs.tables import Layout, further_runs, points, training
+from jaxsurr.inputs.tables import Layout, bounds, further_runs, points, training
 from jaxsurr.inputs.values import (
     array,
     beta_prior,
@@ -24,23 +25,28 @@ from jaxsurr.inputs.values import (
     is_zero,
     names,
     number,
+    position,
     precision,
     probability,
+    response_name,
 )
 
 __all__ = [
     "Layout",
     "array",
     "beta_prior",
+    "bounds",
     "capacity",
     "check_basis_size",
     "check_covariance_size",
     "check_exact_size",
     "count",
+    "data_sets",
     "derivatives",
     "existing_runs",
     "finite",
     "further_runs",
+    "is_per_set",
     "is_zero",
     "labels",
     "levels",
@@ -48,9 +54,11 @@ __all__ = [
     "number",
     "padded",
     "points",
+    "position",
     "precision",
     "probability",
     "replicates",
+    "response_name",
     "result",
     "stack",
     "training",

@@ -9,8 +9,6 @@ import numpy as np
 from jaxsurr.numerics import is_concrete
 
 MAX_EXACT_ROWS = 10_000
-
-
 MAX_BASIS_ENTRIES = 200_000_000
 
 
@@ -20,7 +18,7 @@ def check_exact_size(rows: int) -> None:
         raise ValueError(
             f"{rows:,} rows are above the limit of {MAX_EXACT_ROWS:,} for exact kriging, which keeps several "
             f"n × n matrices of {8 * rows**2 / 2**30:,.1f} GiB each. "
-            "Fit a subset of the rows, or use js.linear.fit."
+            "Use js.fit, outside jit and with exact= left alone, or js.vecchia.fit."
         )
 
 

@@ -1,20 +1,24 @@
 """Runs to fit, and points to predict at."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from jaxsurr.inputs.sizes import (
-    check_exact_size,
-)
+from jaxsurr.box import Box
+from jaxsurr.inputs.sizes import check_exact_size
 from jaxsurr.inputs.values import (
     array,
     by_name,
+    columns_of,
     finite,
     names,
     not_finite,
     per_row,
+    position,
     precision,
+    response_name,
     some_rows,
 )
 from jaxsurr.numerics import is_concrete
@@ -29,6 +33,7 @@ class Layout(NamedTuple):
     dtype: str
     names: tuple[str, ...] | None = None  # of the inputs, from a DataFrame
     outputs: tuple[str, ...] | None = None  # a label for each column of y, if it has several
+    response: str = "y"  # the label of y, if it has one column
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -90,7 +95,7 @@ def training(
     if exact:
         check_exact_size(rows)
     labels = tuple(outputs or (f"y[{j}]" for j in range(runs.y.shape[1]))) if runs.y.ndim == 2 else None
-    return runs, Layout(rows, runs.x.shape[1], dtype, inputs, labels)
+    return runs, Layout(rows, runs.x.shape[1], dtype, inputs, labels, response_name(y))
 
 
 def _points(name: str, x: Any, layout: Layout) -> tuple[Any, bool]:
@@ -126,3 +131,21 @@ def further_runs(x: Any, y: Any, noise: Any, mask: Any, layout: Layout) -> Runs:
     if runs.y.shape[1:] != ((len(layout.outputs),) if layout.outputs else ()):
         raise ValueError(f"y has shape {y.shape}, but the model has {len(layout.outputs or 'y')} outputs")
     return runs
+
+
+def bounds(limits: Any, layout: Layout, default: Callable[[], Box]) -> Box:
+    """A user's box for a model's inputs. Those that a dict or None leaves out take the `default`."""
+    if hasattr(limits, "columns") and set(map(str, limits.index)) <= set(layout.labels):
+        limits = limits.T
+    if (columns := columns_of(limits)) and set(columns) <= set(layout.labels):
+        limits = columns
+    if limits is None or isinstance(limits, Mapping):
+        box = default()
+        for name, pair in (limits or {}).items():
+            j, given = position("each name in bounds", name, layout.labels), Box.of("bounds", pair)
+            box = jax.tree.map(lambda ends, end, j=j: ends.at[j].set(end.astype(ends.dtype)[0]), box, given)
+        return box
+    box = Box.of("bounds", limits)
+    if len(box.lower) != layout.inputs:
+        raise ValueError(f"bounds has shape {(len(box.lower), 2)}, but the model has {layout.inputs} inputs")
+    return jax.tree.map(lambda ends: array("bounds", ends, precision(layout.dtype)), box)

@@ -37,6 +37,24 @@ def names(table: Any) -> tuple[str, ...] | None:
     return tuple(columns) if (columns := columns_of(table)) else None
 
 
+def response_name(y: Any) -> str:
+    """The name of a Series, or of a DataFrame's only column; otherwise "y"."""
+    if columns := names(y):
+        return columns[0] if len(columns) == 1 else "y"
+    return name if isinstance(name := getattr(y, "name", None), str) else "y"
+
+
+def position(name: str, choice: Any, labels: tuple[str, ...]) -> int:
+    """The place among `labels` of one that is chosen by name or by number."""
+    if isinstance(choice, int | np.integer) and -len(labels) <= choice < len(labels):
+        return int(choice) % len(labels)
+    if choice not in labels:
+        raise ValueError(
+            f"{name} must be one of {list(labels)}, or a number below {len(labels)}; got {choice!r}"
+        )
+    return labels.index(choice)
+
+
 def from_columns(name: str, columns: dict[str, Any], dtype: str) -> np.ndarray:
     if not columns:
         raise ValueError(f"{name} has no columns")

@@ -1,0 +1,10 @@
+"""Pictures of models, with the names of their columns. This module needs the `plot` extra.
+
+Each function draws on the axes that it is given, or on a new figure, and returns them. An input or an
+`output` is chosen by name or by number.
+"""
+
+from jaxsurr.plot.results import history, loo, main_effects, sensitivity
+from jaxsurr.plot.sections import curve, error_map, mean_map, slices
+
+__all__ = ["curve", "error_map", "history", "loo", "main_effects", "mean_map", "sensitivity", "slices"]

@@ -1,0 +1,110 @@
+"""What validation, sensitivity analysis and the loops have found."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from scipy.special import ndtri
+
+from jaxsurr import inputs, validation
+from jaxsurr.loops import History
+from jaxsurr.model import Model
+from jaxsurr.plot import canvas
+from jaxsurr.prediction import Prediction
+from jaxsurr.sensitivity import MainEffects, SobolIndices
+
+_MOST_BARS = 1000  # with more runs, error bars would only hide the points
+
+
+def loo(model: Model, *, output: int | str = 0, level: float = 0.95, axes: Any = None) -> np.ndarray:
+    """On two axes: leave-one-out predictions against the runs, and their standardised errors.
+
+    The errors lie on the diagonal if the predicted variances are right, and on a steeper line if too small.
+    """
+    held_out = validation.loo(model, noisy=True)
+    name, *columns = canvas.column(
+        model.layout,
+        output,
+        model.y,
+        held_out.mean,
+        held_out.std,
+        held_out.interval(level)[1] - held_out.mean,
+    )
+    y, mean, std, half = np.array(columns)[:, np.isfinite(columns).all(0)]
+    axes = canvas.panels(axes, 2, (4.2, 3.7), sharey=False)
+    bars = half if len(y) <= _MOST_BARS else None
+    axes[0].errorbar(y, mean, bars, ecolor="0.75", elinewidth=0.8, **canvas.dots(len(y)))
+    error = f"RMS error {np.sqrt(np.mean((y - mean) ** 2)):.3g}"
+    axes[0].set(xlabel=f"observed {name}", ylabel="predicted from the other runs", title=error)
+    axes[1].plot(ndtri((np.arange(len(y)) + 0.5) / len(y)), np.sort((y - mean) / std), **canvas.dots(len(y)))
+    held = f"{100 * level:g}% intervals hold {np.mean(np.abs(y - mean) <= half):.0%}"
+    axes[1].set(xlabel="normal quantile", ylabel="error / standard error", title=held)
+    for ax, centre in zip(axes, (y.mean(), 0.0), strict=True):
+        ax.axline((centre, centre), slope=1, color="k", lw=0.8)
+    return axes
+
+
+def sensitivity(indices: SobolIndices, *, output: int | str = 0, ax: Any = None) -> Any:
+    """Bars of the result of `js.sobol_indices`, largest first, with two standard errors to each side."""
+    name, first, total, first_std, total_std = canvas.column(
+        indices.layout, output, indices.first, indices.total, indices.first_std, indices.total_std
+    )
+    order, places = np.argsort(total, kind="stable"), np.arange(len(total))
+    ax = canvas.single(ax, 1.4 + 0.36 * len(total))
+    for label, shift, share, std in (
+        ("total", 0.2, total, total_std),
+        ("first order", -0.2, first, first_std),
+    ):
+        ax.barh(places + shift, share[order], 0.4, xerr=2 * std[order], label=label, error_kw={"lw": 0.8})
+    ax.set_yticks(places, np.array(indices.names)[order])
+    ax.set(xlabel=f"share of the variance of {name}", xlim=(0, None))
+    ax.legend(loc="lower right")
+    return ax
+
+
+def main_effects(
+    effects: MainEffects, *, output: int | str = 0, level: float = 0.95, axes: Any = None
+) -> np.ndarray:
+    """The result of `js.main_effects`, on axes for each input that varies."""
+    limits = Prediction(effects.mean, effects.std**2).interval(level)
+    name, *lines = canvas.column(effects.layout, output, effects.mean, *limits)
+    varying = np.flatnonzero(np.ptp(np.asarray(effects.x), 1))
+    axes = canvas.panels(axes, len(varying))
+    for ax, j in zip(axes, varying, strict=True):
+        canvas.band(ax, effects.x[j], lines[0][j], lines[1][j], lines[2][j], level)
+        ax.set(xlabel=effects.layout.labels[j], ylabel=f"mean {name}")
+    canvas.label_outer_rows(axes)
+    return axes
+
+
+def history(result: History, *, output: int = 0, best: bool = True, ax: Any = None) -> Any:
+    """Each run of a loop in turn, marking those that failed or broke a constraint.
+
+    With `best` and one output, a line follows the lowest feasible response so far.
+    """
+    y = result.y.reshape(len(result.y), -1)
+    y, runs = y[:, inputs.position("output", output, ("y",) * y.shape[1])], np.arange(1, len(y) + 1)
+    failed, style = np.isnan(y), canvas.dots(max(len(y), 1)) | {"ms": 4}
+    ax = canvas.single(ax)
+    groups = {
+        "first design": ("C7", result.feasible & (result.round == 0)),
+        "chosen runs": ("C0", result.feasible & (result.round > 0)),
+        "infeasible": ("C1", ~result.feasible & ~failed),
+    }
+    for label, (colour, rows) in groups.items():
+        if rows.any():
+            ax.plot(runs[rows], y[rows], color=colour, label=label, **style)
+    if failed.any():
+        ax.plot(
+            runs[failed],
+            np.full(failed.sum(), 0.97),
+            "C3x",
+            label="failed",
+            transform=ax.get_xaxis_transform(),
+        )
+    if best and result.y.ndim == 1:
+        ax.step(runs, result.best_so_far, "k", where="post", lw=1, label="lowest so far")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="run", ylabel="y" if result.y.ndim == 1 else f"y[{output}]")
+    ax.legend()
+    return ax

@@ -1,0 +1,184 @@
+"""Fitting the model for many runs: compiled steps, between which the host finds the neighbours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+from tqdm import tqdm
+
+from jaxsurr import bases, gls, inputs, quantiles
+from jaxsurr.bases.base import Basis
+from jaxsurr.box import Box
+from jaxsurr.compiling import jit
+from jaxsurr.ensemble.weighing import fine_share
+from jaxsurr.estimation import unknown_covariance
+from jaxsurr.kernels.base import Kernel, as_kernel
+from jaxsurr.mapping import check_mesh, in_chunks, on_mesh, spread
+from jaxsurr.model import finish
+from jaxsurr.numerics import in_type, pick, rounding
+from jaxsurr.problem import Covariance
+from jaxsurr.runs import Runs
+from jaxsurr.screening import KNOWN_NOISE, noise_form
+from jaxsurr.status import Code, Status
+from jaxsurr.vecchia import ordering, trends
+from jaxsurr.vecchia.blocks import MaternBlend
+from jaxsurr.vecchia.estimating import estimate
+from jaxsurr.vecchia.local import Local
+from jaxsurr.vecchia.model import Vecchia
+from jaxsurr.vecchia.preparing import indexed, require_values, screened
+
+NEIGHBOURS = 100
+_CHECKED = 4000  # runs whose leave-one-out errors calibrate the variance
+_BLEND = MaternBlend(None, False, None)
+_CONSTANT = bases.monomial(0)
+
+
+@jit("mesh")
+def _left_out(model: Vecchia, rows: Array, mesh: Mesh | None) -> tuple[Array, ...]:
+    def of_rows(shared: tuple[Vecchia, Any], rows: Array) -> tuple[Array, ...]:
+        return in_chunks(lambda rows: shared[0].left_out(rows, shared[1]), rows, 256)
+
+    return *spread(of_rows, (model, model.trend_held_out()), rows, mesh), model.row_noise(rows)
+
+
+def _calibrated(model: Vecchia, shuffled: np.ndarray, mesh: Mesh | None) -> Vecchia:
+    """The model with its variances scaled so that 95% of its leave-one-out errors lie in their intervals."""
+    rows = shuffled[:_CHECKED]
+    padded = np.resize(rows, inputs.capacity(len(rows)))
+    y, mean, variance, reach, gap, noise = (
+        np.asarray(values)[: len(rows)].reshape(len(rows), -1)
+        for values in (model.given.y[padded], *on_mesh(_left_out, mesh, model.compiled_form(), padded))
+    )
+    ratio = np.quantile((y - mean) ** 2 / (variance + noise), 0.95, 0) / float(quantiles.two_sided(0.95)) ** 2
+    # A quantile of few errors is trusted less.
+    factor = (np.maximum(ratio, 1e-4) ** (len(rows) / (len(rows) + 40))).astype(y.dtype)
+    known = model.noise_form in KNOWN_NOISE
+    checked = np.stack([y, mean, factor * variance + (1 if known else factor) * noise])
+    least = np.finfo(y.dtype).eps ** 2
+    reach, gap = np.median(reach, 0) + least, np.quantile(gap, 0.99, 0) + least
+    return model.replace(
+        status=model.status.flag(~np.isfinite(checked).all(), Code.NOT_POSITIVE_DEFINITE),
+        locals=model.locals.replace(calibration=factor, reach=reach, gap=gap),
+        checked=checked if model.layout.outputs else checked[..., 0],
+    )
+
+
+def _odds_needed(form: str, replicated: bool, noisy: bool | None) -> float:
+    """For `estimate`. Disagreeing repeats prove noise, and a trend sees more of the box than a block."""
+    if form != "estimated":
+        return np.inf
+    return -np.inf if replicated else {None: 0.3, True: -0.1, False: 0.5}[noisy]
+
+
+def _local(
+    runs: Runs,
+    start: trends.Start,
+    shuffled: np.ndarray,
+    replicated: bool,
+    form: str,
+    blank: Local,
+    **search: Any,
+) -> tuple[Local, Status]:
+    """`blank`, filled in for one output, but for its leaves and calibration."""
+    rows, errors = shuffled[runs.mask[shuffled] > 0], runs.y - start.held_out
+    scale = np.sqrt(np.mean(errors[rows] ** 2) + runs.noise.mean()) + np.asarray(rounding(runs.y))
+    unitless = runs.replace(y=(runs.y - start.fitted) / scale, noise=runs.noise / scale**2)
+    unknowns = unknown_covariance(blank.covariance.kernel, blank.box, None, form in KNOWN_NOISE, True)
+    odds = _odds_needed(form, replicated, start.noisy)
+    covariance, status = estimate(unknowns, unitless, errors / scale, start, rows, odds, **search)
+    nugget = covariance.nugget * covariance.sigma2 * scale**2
+    # What the trend took for exact can only be the response's own.
+    fine = 0.0 if replicated else 1.0 if start.noisy is False else fine_share(runs, nugget)
+    return blank.replace(
+        runs=unitless, anchors=start.anchored, covariance=covariance, scale=scale, fine_share=fine
+    ), status
+
+
+def fit_runs(
+    given: Runs,
+    layout: inputs.Layout,
+    form: str,
+    basis: Any = None,
+    kernel: Kernel = _BLEND,
+    neighbours: int = NEIGHBOURS,
+    tol: Any = None,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+) -> Vecchia:
+    """The model of checked runs, whose trend is a `basis`, or with None the exact fit of some of them."""
+    require_values(given, kernel)
+    check_mesh(mesh)
+    given, pins = inputs.padded(given), kernel.parameters["theta"] is None
+    runs, status, replicated = screened(given, form != "estimated")
+    used = np.flatnonzero(runs.mask.any(0))
+    shuffled, box = used[ordering.shuffled(given.x[used], given.y[used])], Box.around(given.x[used])
+    if pins:
+        runs = runs.replace(x=np.where(box.varies, runs.x, box.lower))
+    blank = Local(
+        None, None, Covariance(in_type(kernel, given.y)), None, box, None, 1, 0, 1, 1, neighbours, pins
+    )
+
+    title, shown = f"Fitting {layout.rows:,} runs", "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
+    quiet = not progress or layout.rows <= trends.ANCHORS
+    with tqdm(desc=title, total=1, bar_format=shown, disable=quiet, leave=False, miniters=0) as bar:
+        if basis is None:
+            trend, anchors, starts = trends.from_anchors(
+                given, runs, shuffled, form, tol, mesh, lambda share: bar.update(0.7 * share)
+            )
+        else:
+            anchors, (trend, starts) = (
+                None,
+                trends.from_basis(basis, runs, mesh, lambda share: bar.update(0.1 * share)),
+            )
+        found, weight = [], (0.9 - bar.n) / len(starts)
+        for k, start in enumerate(starts):
+            column = jax.device_get(pick(runs, k))
+            search = {"status": status, "mesh": mesh, "advance": lambda share: bar.update(weight * share)}
+            local, status = _local(column, start, shuffled, replicated[k], form, blank, **search)
+            status.raise_if_failed()
+            found.append(local)
+        locals = indexed(jax.tree.map(lambda *leaves: np.stack(leaves).astype(layout.dtype), *found))
+        status = status.replace(jitter=gls.jitter(in_type(neighbours, given.y)))
+        model = Vecchia(layout, status, given, trend, anchors, locals, None, form)
+        return finish(jax.device_put(_calibrated(model, shuffled, mesh)), layout)
+
+
+def fit(
+    x: Any,
+    y: Any,
+    kernel: Kernel = _BLEND,
+    trend: Basis | Callable[[Array], Any] = _CONSTANT,
+    noise: Any = None,
+    *,
+    neighbours: int = NEIGHBOURS,
+    mask: Any = None,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+    dtype: Any = None,
+) -> Vecchia:
+    """Kriging of any number of runs, in time and memory nearly proportional to that number.
+
+    `js.fit` uses this method above 2,000 runs, with a richer trend: it is slower, and more accurate.
+
+    Args:
+        x, y, noise, mask, dtype: as for `js.fit`, with one output.
+        kernel: from `js.kernels`. The default is a Matérn that learns its smoothness.
+        trend: a basis, which is fitted by ordinary least squares. The residuals are kriged.
+        neighbours: the number of runs from which each prediction is made, at a cost of its cube.
+        mesh: a `jax.sharding.Mesh`, over whose devices the blocks are spread.
+        progress: show a progress bar, if there are more than 2,000 runs.
+
+    Returns:
+        A model for `js.predict`, with `.kernel`, `.sigma2`, `.noise`, `.trend`, `.importance` and `.status`.
+        Its predictions work under `jit`, `vmap` and `grad`; the fit does not.
+    """
+    runs, layout = inputs.training(x, y, noise, mask, dtype, exact=False)
+    if trend is None:
+        raise ValueError("trend must have a term, such as the default js.bases.monomial(0)")
+    neighbours = inputs.count("neighbours", neighbours)
+    return fit_runs(
+        runs, layout, noise_form(noise), trend, as_kernel(kernel), neighbours, None, mesh, progress
+    )
