@@ -15,7 +15,7 @@ from jaxsurr import inputs
 from jaxsurr.compiling import jit
 from jaxsurr.mapping import in_chunks
 from jaxsurr.model import Model, regression
-from jaxsurr.prediction import predict
+from jaxsurr.prediction import means, predict
 
 _TAIL = 4.0  # standard deviations, beyond which φ(u) + uΦ(u) cancels
 
@@ -53,7 +53,7 @@ def log_improvement(gain: Array, std: Array) -> Array:
 
 @jit()
 def _lowest(model: Model) -> Array:
-    return jnp.min(model.mean_at(model.runs.x[model.used_rows]), 0)
+    return jnp.min(means(model, model.runs.x[model.used_rows]), 0)
 
 
 def log_expected_improvement(model: Model, x_new: Any, best: Any = None) -> Array:

@@ -8,7 +8,9 @@ from jax.sharding import Mesh
 from jaxsurr import ensemble, inputs
 from jaxsurr.numerics import is_concrete
 from jaxsurr.screening import noise_form
-from jaxsurr.vecchia import Vecchia, fitting, trends
+from jaxsurr.vecchia import Vecchia, fitting
+
+MOST_EXACT = 2000  # runs
 
 
 def fit(
@@ -53,7 +55,7 @@ def fit(
     runs, layout = inputs.training(x, y, noise, mask, dtype, several_outputs=True, exact=False)
     form, tol = noise_form(noise), inputs.number("tol", tol, layout.dtype, zero=True)
     if exact is None:
-        exact = layout.rows <= trends.ANCHORS or not is_concrete(runs, tol, jax.device_put(0))
+        exact = layout.rows <= MOST_EXACT or not is_concrete(runs, tol, jax.device_put(0))
     if exact:
         return ensemble.fit_runs(runs, layout, form, tol)
-    return fitting.fit_runs(runs, layout, form, tol=tol, mesh=mesh, progress=progress)
+    return fitting.fit_runs(runs, layout, form, MOST_EXACT, tol=tol, mesh=mesh, progress=progress)

@@ -58,6 +58,16 @@ class Batch(Model):
         return self.models.layout.rows + len(self)
 
     @property
+    def noise(self) -> Array:
+        """That of each model."""
+        return self.models.noise
+
+    @property
+    def importance(self) -> Array:
+        """That of each model: (d, sets)."""
+        return self.models.importance.T
+
+    @property
     def dof(self) -> Array | None:
         return self.models.dof
 

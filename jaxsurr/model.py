@@ -9,14 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurr import inputs
+from jaxsurr import inputs, shares
 from jaxsurr.box import Box
 from jaxsurr.compiling import jit
+from jaxsurr.mapping import in_chunks
 from jaxsurr.numerics import is_concrete
 from jaxsurr.process import Probe
 from jaxsurr.records import Record, static
 from jaxsurr.runs import Runs
 from jaxsurr.status import Status
+
+_PAIRS = 1024  # of runs, from which importance is estimated
 
 
 class Folds(Record):
@@ -54,6 +57,11 @@ class Fitted(Record):
     def summary(self) -> str:
         """The model in a few lines of text."""
         raise NotImplementedError
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """A name for each input: a DataFrame's, or x[0], x[1] and so on."""
+        return self.layout.labels
 
     @property
     def is_batch(self) -> bool:
@@ -177,11 +185,37 @@ class Model(Fitted):
         """The training responses."""
         return inputs.unpadded(self.runs.y, self.layout.rows)
 
+    @reading
+    def noise(self) -> Array:
+        """The noise variance of an observation, averaged over the runs: one number, or (k,)."""
+        return _noise(self.compiled_form())
+
+    @reading
+    def importance(self) -> Array:
+        """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
+        return _importance(self.compiled_form())
+
     @property
     def used_rows(self) -> Array:
         """An index for each row of `runs`: its own, or for a masked row that of a run in use."""
         mask = self.runs.mask
         return jnp.where(mask > 0, jnp.arange(len(mask)), jnp.argmax(mask))
+
+
+@jit()
+def _noise(model: Model) -> Array:
+    noise = in_chunks(lambda x: model.noise_at(x, model.probe(x)), model.runs.x[model.used_rows], 256)
+    return jnp.average(noise, 0, model.runs.mask)
+
+
+@jit()
+def _importance(model: Model) -> Array:
+    """Total-effect indices of the predicted mean, over the values in the runs."""
+    runs = model.runs
+    used = jnp.nonzero(runs.mask, size=len(runs.mask))[0]
+    draws = np.random.default_rng(0).random((2, _PAIRS)).astype(runs.x.dtype)
+    first, second = runs.x[used[(draws * runs.mask.sum()).astype(int)]]
+    return shares.first_and_total(shares.swapped_values(model.mean_at, first, second))[1]
 
 
 @jit("capacity")

@@ -16,6 +16,7 @@ from jaxsurr.kernels.pairs import squared_distances
 from jaxsurr.model import Model, region, regression
 from jaxsurr.numerics import is_concrete
 from jaxsurr.pending import awaiting
+from jaxsurr.prediction import means
 
 Goal = Literal["explore", "minimize"] | Callable[[Model, Array], Array]
 Score = Callable[[Array], Array]  # from points (m, d) to their worth (m,)
@@ -46,7 +47,7 @@ def _minimising(model: Model, box: Box, boldness: Array) -> tuple[Score, Array]:
     Until a run is feasible, only the probability of feasibility counts.
     """
     x = model.runs.x[model.used_rows]
-    values = _by_output(model.mean_at(x))
+    values = _by_output(means(model, x))
     violation = jnp.sum(jnp.maximum(values[:, 1:], 0) / (jnp.ptp(values[:, 1:], 0, keepdims=True) + 1e-30), 1)
     violation += jnp.abs(box.to_unit(x) - 0.5).max(1) > 0.5 + _FROM_RUNS
     best = jnp.min(jnp.where(violation == 0, values[:, 0], jnp.inf))

@@ -30,8 +30,8 @@ batch = js.many.fit(*sets, mesh=mesh)
 close(js.predict_mean(batch, X_NEW[:7], mesh=mesh), js.predict_mean(js.many.fit(*sets), X_NEW[:7]), 1e-6)
 
 kernel = js.kernels.matern(1.5)
-found = js.predict(js.vecchia.fit(x, y, kernel, neighbours=10, mesh=mesh), X_NEW, mesh=mesh)
-expected = js.predict(js.vecchia.fit(x, y, kernel, neighbours=10), X_NEW)
+found = js.predict(js.vecchia.fit(x, y, kernel, anchors=0, neighbours=10, mesh=mesh), X_NEW, mesh=mesh)
+expected = js.predict(js.vecchia.fit(x, y, kernel, anchors=0, neighbours=10), X_NEW)
 close(found.mean, expected.mean, 1e-6)
 close(found.std, expected.std, 1e-4)
 

@@ -86,7 +86,7 @@ def test_classifiers_and_vecchia_models_in_float32_and_lowered():
 
     assert np.mean((probabilities(X, Y > 0.5, X_NEW)[:, 1] > 0.5) == (TRUTH > 0.5)) > 0.85
     assert "cholesky" in lowered(probabilities, X, Y, X_NEW)
-    model = js.vecchia.fit(halton(1000), base_function(halton(1000)), **F32)
+    model = js.vecchia.fit(halton(1000), base_function(halton(1000)), anchors=40, **F32)
     prediction = js.predict(model, X_NEW)
     assert error(prediction.mean, TRUTH) < 0.003 and coverage(prediction, TRUTH) > 0.9
     assert "cholesky" in lowered(lambda model, new: js.predict(model, new).interval(), model, X_NEW)

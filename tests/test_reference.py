@@ -116,3 +116,23 @@ def test_nuclear_criticality(table, objective, limit):
     model = js.kriging.fit(train[:, :5], train[:, 5], objective=objective)
     assert model.status.converged
     assert error(js.predict_mean(model, test[:, :5]), test[:, 5]) < limit
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [
+        ("squar_exp", lambda s, theta: js.kernels.gaussian(s / theta**0.5)),
+        ("abs_exp", lambda s, theta: js.kernels.matern(0.5, s / theta, "product")),
+        ("matern32", lambda s, theta: js.kernels.matern(1.5, s / theta, "product")),
+        ("matern52", lambda s, theta: js.kernels.matern(2.5, s / theta, "product")),
+        ("pow_exp", lambda s, theta: js.kernels.power_exponential(s / theta ** (1 / 1.9), 1.9)),
+    ],
+)
+def test_the_documented_conversions_of_smt_s_theta(name, kernel):
+    theirs = pytest.importorskip("smt.surrogate_models").KRG(corr=name, n_start=1, print_global=False)
+    x, x_new = np.split(np.random.default_rng(0).random((30, 2)) * [1, 50], 2)
+    y = np.abs(x[:, 0] - 0.5) + np.sin(x[:, 1] / 5)
+    theirs.set_training_values(x, y)
+    theirs.train()
+    ours = js.kriging.fit(x, y, kernel(x.std(0, ddof=1), theirs.optimal_theta), objective="ml")
+    np.testing.assert_allclose(js.predict_mean(ours, x_new), theirs.predict_values(x_new)[:, 0], atol=1e-5)

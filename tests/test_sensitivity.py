@@ -153,6 +153,12 @@ def test_paths_have_the_model_s_moments_and_slopes(fit):
         close(first(point)[1] @ direction, slope(lambda x: first(x)[0], point, direction, 1e-4), 2e-2)
 
 
+def test_any_model_has_a_noise_and_an_importance():
+    model = js.linear.fit(halton(40), halton(40) @ [1, 2] + 1e-3 * np.cos(np.arange(40)))
+    close(model.noise, model.sigma2)
+    close(model.importance, [0.2, 0.8], 0.1)
+
+
 def test_every_use_refuses_a_classifier_by_name():
     model = js.classification.fit(X, Y > 0.5)
     for use in js.loo, js.kfold, lambda m: js.sobol_indices(m, key=KEY), lambda m: js.propose(m, key=KEY):

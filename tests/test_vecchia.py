@@ -15,7 +15,7 @@ import jaxsurr as js
 from jaxsurr.numerics import pick
 from jaxsurr.problem import Covariance
 from jaxsurr.runs import Runs
-from jaxsurr.vecchia import Vecchia, blocks, ordering, trends
+from jaxsurr.vecchia import Vecchia, blocks, fitting, ordering
 from jaxsurr.vecchia.leaves import Leaves
 
 THETA = np.array([0.4, 0.9])
@@ -32,7 +32,8 @@ def wavy(x):
 def few_anchors(request, monkeypatch):
     """`js.fit` approximates above 40 runs, and so shares its compiled trend with the other tests."""
     if "slow" not in request.keywords:
-        monkeypatch.setattr(trends, "ANCHORS", 40)
+        monkeypatch.setattr(js.default, "MOST_EXACT", 40)
+        monkeypatch.setattr(fitting, "_QUICK", 40)
 
 
 @cache
@@ -61,7 +62,7 @@ def test_with_every_earlier_run_the_likelihood_and_its_gradient_are_exact():
 
 def test_with_every_run_a_neighbour_it_is_kriging_of_the_residuals():
     noise = np.linspace(0.01, 0.05, 15)
-    model = js.vecchia.fit(X, Y, js.kernels.matern(2.5, THETA), noise=noise)
+    model = js.vecchia.fit(X, Y, js.kernels.matern(2.5, THETA), noise, anchors=0)
     precision = np.linalg.inv(model.sigma2 * matern52(X, X, THETA) + np.diag(noise))
     alpha = precision @ (Y - Y.mean())
     close(js.predict_mean(model, X_NEW), Y.mean() + model.sigma2 * matern52(X_NEW, X, THETA) @ alpha)
@@ -163,6 +164,15 @@ def test_awkward_runs():
     assert "never varied" in str(model)
 
 
+def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
+    sweep = js.designs.grid([(0, 1)] * 2, [5, 118])
+    cluster = MANY * np.where(np.arange(590) < 560, 0.05, 1.0)[:, None]
+    for x in np.asarray(sweep), cluster:
+        prediction = js.predict(js.vecchia.fit(x, base_function(x), anchors=40, progress=False), X_NEW)
+        assert error(prediction.mean, base_function(X_NEW)) < 0.1
+        assert coverage(prediction, base_function(X_NEW)) > 0.7  # most of these points are far from any run
+
+
 def test_update_takes_in_new_runs():
     model, new = anchored(), 1.2 + X_NEW[:5]
     grown = js.update(model, new, wavy(new))
@@ -186,7 +196,7 @@ def test_predictions_compose_and_the_fit_says_that_it_does_not():
 
 @pytest.mark.slow
 def test_several_outputs_with_known_noise_in_float32(monkeypatch):
-    monkeypatch.setattr(trends, "ANCHORS", 40)
+    monkeypatch.setattr(js.default, "MOST_EXACT", 40)
     truth = np.c_[wavy(X_NEW), 100 * base_function(X_NEW)]
     y, noise = np.c_[wavy(MANY), 100 * (base_function(MANY) + NOISE)], np.tile([0.0, 400.0], (590, 1))
     model = js.fit(MANY, y, noise, dtype=jnp.float32)

@@ -90,11 +90,6 @@ class Ensemble(Model):
         """The noise variance, averaged over the runs: one number, or (k,). Zero if the model interpolates."""
         return _noise(self.compiled_form())
 
-    @reading
-    def importance(self) -> Array:
-        """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
-        return report.importance(self.compiled_form())
-
     @property
     def runs(self) -> Runs:
         return self.given

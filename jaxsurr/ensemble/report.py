@@ -2,27 +2,15 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurr import shares, text
+from jaxsurr import text
 from jaxsurr.compiling import jit
 from jaxsurr.model import Model
 from jaxsurr.screening import KNOWN_NOISE
 
-_PAIRS = 1024  # of runs, from which importance is estimated
 _LITTLE_BETTER = 0.8  # a leave-one-out error above this share of y's spread gets a warning
-
-
-@jit()
-def importance(model: Model) -> Array:
-    """Total-effect indices (d,) or (d, k) of the predicted mean, over the values in the runs."""
-    runs = model.runs
-    used = jnp.nonzero(runs.mask, size=len(runs.mask))[0]
-    draws = np.random.default_rng(0).random((2, _PAIRS)).astype(runs.x.dtype)
-    first, second = runs.x[used[(draws * runs.mask.sum()).astype(int)]]
-    return shares.first_and_total(shares.swapped_values(model.mean_at, first, second))[1]
 
 
 @jit()

@@ -25,7 +25,9 @@ def _held(model: Model, at: Any) -> np.ndarray:
     """The point (d,) through which a section passes."""
     if at is not None and not isinstance(at, Mapping):
         return np.array(checks.points(at, model.layout, "at")[0]).reshape(model.layout.inputs)
-    point = np.median(_runs(model)[0], 0)
+    # A run, since the medians themselves may lie far from any if the inputs are tied or take few values.
+    x = _runs(model)[0]
+    point = x[np.argmin(np.sum(((x - np.median(x, 0)) / np.asarray(model.extent.width)) ** 2, 1))]
     for name, value in (at or {}).items():
         point[checks.position("at", name, model.layout.labels)] = value
     return point
@@ -57,8 +59,8 @@ def curve(
 
     Args:
         bounds: as for `js.sobol_indices`; by default the range of the runs.
-        at: where the other inputs are held: a point, or a dict from names to values. The default for each
-            is its median over the runs.
+        at: where the other inputs are held: a point, or a dict from names to values. The default is the
+            run nearest to their medians.
         level, noisy: of the band, as for `js.predict`.
     """
     layout = _layout(model)

@@ -56,8 +56,9 @@ def estimate(
     """
     search, dtype = Search(unknowns), runs.y.dtype
     bounds, is_length, is_nugget = search.vector("bounds"), search.entries("theta"), search.entries("nugget")
-    if start.longest is not None:
-        limits = np.log(start.longest / search.unknowns["kernel.theta"].unit)
+    lengths = unknowns.kernel.parameters["theta"]
+    if start.longest is not None and is_length.sum() == len(start.longest):
+        limits = np.log(start.longest / lengths.unit)
         bounds[is_length] = np.column_stack([limits - 6, limits])
     starts = np.clip(search.vector("start"), *bounds.T) + _SHIFTS @ np.stack([is_length, is_nugget])
     # Anchors are targets only where there are too few other runs. Without noise their residuals are zero,

@@ -1,6 +1,5 @@
 """Fitting the model for many runs: compiled steps, between which the host finds the neighbours."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,8 +8,7 @@ from jax import Array
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from jaxsurr import bases, gls, inputs, quantiles
-from jaxsurr.bases.base import Basis
+from jaxsurr import gls, inputs, quantiles
 from jaxsurr.box import Box
 from jaxsurr.compiling import jit
 from jaxsurr.ensemble.weighing import fine_share
@@ -33,15 +31,16 @@ from jaxsurr.vecchia.preparing import indexed, require_values, screened
 NEIGHBOURS = 100
 _CHECKED = 4000  # runs whose leave-one-out errors calibrate the variance
 _BLEND = MaternBlend(None, False, None)
-_CONSTANT = bases.monomial(0)
+_QUICK = 2000  # runs, whose fit needs no progress bar
 
 
 @jit("mesh")
 def _left_out(model: Vecchia, rows: Array, mesh: Mesh | None) -> tuple[Array, ...]:
     def of_rows(shared: tuple[Vecchia, Any], rows: Array) -> tuple[Array, ...]:
-        return in_chunks(lambda rows: shared[0].left_out(rows, shared[1]), rows, 256)
+        model, of_trend = shared
+        return *in_chunks(lambda rows: model.left_out(rows, of_trend), rows, 256), model.row_noise(rows)
 
-    return *spread(of_rows, (model, model.trend_held_out()), rows, mesh), model.row_noise(rows)
+    return spread(of_rows, (model, model.trend_held_out()), rows, mesh)
 
 
 def _calibrated(model: Vecchia, shuffled: np.ndarray, mesh: Mesh | None) -> Vecchia:
@@ -58,7 +57,7 @@ def _calibrated(model: Vecchia, shuffled: np.ndarray, mesh: Mesh | None) -> Vecc
     known = model.noise_form in KNOWN_NOISE
     checked = np.stack([y, mean, factor * variance + (1 if known else factor) * noise])
     least = np.finfo(y.dtype).eps ** 2
-    reach, gap = np.median(reach, 0) + least, np.quantile(gap, 0.99, 0) + least
+    reach, gap = np.median(reach, 0) + least, np.quantile(gap, 0.99, 0).reshape(2, -1).T + least
     return model.replace(
         status=model.status.flag(~np.isfinite(checked).all(), Code.NOT_POSITIVE_DEFINITE),
         locals=model.locals.replace(calibration=factor, reach=reach, gap=gap),
@@ -101,14 +100,14 @@ def fit_runs(
     given: Runs,
     layout: inputs.Layout,
     form: str,
-    basis: Any = None,
+    anchors: int,
     kernel: Kernel = _BLEND,
     neighbours: int = NEIGHBOURS,
     tol: Any = None,
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Vecchia:
-    """The model of checked runs, whose trend is a `basis`, or with None the exact fit of some of them."""
+    """The model of checked runs, whose trend is the exact fit of so many `anchors`, or a constant."""
     require_values(given, kernel)
     check_mesh(mesh)
     given, pins = inputs.padded(given), kernel.parameters["theta"] is None
@@ -118,21 +117,30 @@ def fit_runs(
     if pins:
         runs = runs.replace(x=np.where(box.varies, runs.x, box.lower))
     blank = Local(
-        None, None, Covariance(in_type(kernel, given.y)), None, box, None, 1, 0, 1, 1, neighbours, pins
+        None,
+        None,
+        Covariance(in_type(kernel, given.y)),
+        None,
+        box,
+        None,
+        1,
+        0,
+        1,
+        np.ones(2),
+        neighbours,
+        pins,
     )
 
     title, shown = f"Fitting {layout.rows:,} runs", "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-    quiet = not progress or layout.rows <= trends.ANCHORS
+    quiet = not progress or layout.rows <= _QUICK
     with tqdm(desc=title, total=1, bar_format=shown, disable=quiet, leave=False, miniters=0) as bar:
-        if basis is None:
-            trend, anchors, starts = trends.from_anchors(
-                given, runs, shuffled, form, tol, mesh, lambda share: bar.update(0.7 * share)
+        trend, rows, starts = (
+            trends.from_anchors(
+                given, runs, shuffled, anchors, form, tol, mesh, lambda share: bar.update(0.7 * share)
             )
-        else:
-            anchors, (trend, starts) = (
-                None,
-                trends.from_basis(basis, runs, mesh, lambda share: bar.update(0.1 * share)),
-            )
+            if anchors
+            else trends.from_mean(runs)
+        )
         found, weight = [], (0.9 - bar.n) / len(starts)
         for k, start in enumerate(starts):
             column = jax.device_get(pick(runs, k))
@@ -142,7 +150,8 @@ def fit_runs(
             found.append(local)
         locals = indexed(jax.tree.map(lambda *leaves: np.stack(leaves).astype(layout.dtype), *found))
         status = status.replace(jitter=gls.jitter(in_type(neighbours, given.y)))
-        model = Vecchia(layout, status, given, trend, anchors, locals, None, form)
+        trend = trend.replace(layout=layout._replace(rows=trend.layout.rows))
+        model = Vecchia(layout, status, given, trend, rows, locals, None, form)
         return finish(jax.device_put(_calibrated(model, shuffled, mesh)), layout)
 
 
@@ -150,9 +159,9 @@ def fit(
     x: Any,
     y: Any,
     kernel: Kernel = _BLEND,
-    trend: Basis | Callable[[Array], Any] = _CONSTANT,
     noise: Any = None,
     *,
+    anchors: int = 400,
     neighbours: int = NEIGHBOURS,
     mask: Any = None,
     mesh: Mesh | None = None,
@@ -161,12 +170,13 @@ def fit(
 ) -> Vecchia:
     """Kriging of any number of runs, in time and memory nearly proportional to that number.
 
-    `js.fit` uses this method above 2,000 runs, with a richer trend: it is slower, and more accurate.
+    `js.fit` uses this method above 2,000 runs, with 2,000 anchors: it is slower, and more accurate.
 
     Args:
-        x, y, noise, mask, dtype: as for `js.fit`, with one output.
-        kernel: from `js.kernels`. The default is a Matérn that learns its smoothness.
-        trend: a basis, which is fitted by ordinary least squares. The residuals are kriged.
+        x, y, noise, mask, dtype: as for `js.fit`.
+        kernel: of the residuals, from `js.kernels`. The default is a Matérn that learns its smoothness.
+        anchors: the number of runs whose exact `js.fit` is the trend. Zero gives a constant trend, for one
+            output. That is the quickest, but fails where all of a point's neighbours lie on one line or site.
         neighbours: the number of runs from which each prediction is made, at a cost of its cube.
         mesh: a `jax.sharding.Mesh`, over whose devices the blocks are spread.
         progress: show a progress bar, if there are more than 2,000 runs.
@@ -175,10 +185,7 @@ def fit(
         A model for `js.predict`, with `.kernel`, `.sigma2`, `.noise`, `.trend`, `.importance` and `.status`.
         Its predictions work under `jit`, `vmap` and `grad`; the fit does not.
     """
-    runs, layout = inputs.training(x, y, noise, mask, dtype, exact=False)
-    if trend is None:
-        raise ValueError("trend must have a term, such as the default js.bases.monomial(0)")
-    neighbours = inputs.count("neighbours", neighbours)
-    return fit_runs(
-        runs, layout, noise_form(noise), trend, as_kernel(kernel), neighbours, None, mesh, progress
-    )
+    anchors = 0 if inputs.is_zero(anchors) else max(inputs.count("anchors", anchors), 2)
+    runs, layout = inputs.training(x, y, noise, mask, dtype, several_outputs=anchors > 0, exact=False)
+    settings = anchors, as_kernel(kernel), inputs.count("neighbours", neighbours)
+    return fit_runs(runs, layout, noise_form(noise), *settings, None, mesh, progress)

@@ -26,7 +26,7 @@ class Nearby(NamedTuple):
     sigma2: Array  # the residual's variance there, in the units of y squared
     unexplained: Array  # the share of what the anchors among them leave that the others leave too
     reach: Array  # the squared distance, in lengths, over which the errors there stay alike
-    gap: Array  # the squared distance to the nearest run
+    gap: Array  # (2,) for each point: the squared distance to the nearest run, in lengths and in box widths
 
 
 class Local(Record):
@@ -74,7 +74,9 @@ class Local(Record):
             self.scale**2 * sigma2,
             left / at_least(1 - jnp.sum(explained * self.anchors[rows]), floor),
             jnp.sum(weights * squares) / (weights.sum() + eps(point)),
-            jnp.min(squares),
+            jnp.stack(
+                [squares.min(), jnp.sum((self.box.to_unit(block.x) - self.box.to_unit(seen)) ** 2, 1).min()]
+            ),
         )
 
     def nearby(self, x: Array, but: Array | None = None) -> Nearby:
@@ -94,7 +96,7 @@ class Local(Record):
 
     def _factor(self, nearby: Nearby) -> Array:
         """The calibration, which stops narrowing the variance well away from the runs."""
-        beyond = jnp.clip((nearby.gap / self.gap - 1) / 3, 0, 1)
+        beyond = jnp.clip((jnp.max(nearby.gap / self.gap[None], 1) - 1) / 3, 0, 1)
         return self.calibration * jnp.maximum(1 / self.calibration, 1) ** beyond
 
     def variance(self, nearby: Nearby, of_trend: Array) -> Array:

@@ -28,7 +28,7 @@ class Vecchia(Model):
     """A model of many runs by the scaled Vecchia approximation. Print it for a summary."""
 
     given: Runs
-    trend: Any  # a linear model of all the runs, or the `Ensemble` of some of them: the anchors
+    trend: Any  # the `Ensemble` of some of the runs, the anchors; or the linear model of their mean
     anchors: Any  # the row of each run of an `Ensemble`, in floating point; None for a linear model
     locals: Local  # stacked, even if there is one output
     checked: Any  # (3, rows) or (3, rows, k): y, and its held-out mean and variance, in some rows
@@ -66,18 +66,16 @@ class Vecchia(Model):
 
     @property
     def weights(self) -> Array:
-        """From `js.fit`: the weights of the trend's members."""
+        """The weights of the trend's members."""
         return self.trend.weights
 
     @property
     def member_names(self) -> tuple[str, ...]:
-        """From `js.fit`: the names of the trend's members."""
+        """The names of the trend's members."""
         return self.trend.member_names
 
-    @property
-    def importance(self) -> Array:
-        """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
-        return report.importance(self.compiled_form())
+    def compiled_form(self) -> Self:
+        return super().compiled_form().replace(trend=self.trend.compiled_form())
 
     def mean_at(self, x: Array) -> Array:
         return self.trend.mean_at(x) + self._by_output(lambda local: local.nearby(x).mean)
@@ -184,7 +182,7 @@ class Vecchia(Model):
     def summary(self) -> str:
         used = (np.asarray(self.locals.runs.mask) > 0).any(0)
         trend = (
-            f"{self.trend.basis.name}, by least squares"
+            "constant"
             if self.anchors is None
             else f"the exact js.fit of {int(self.trend.runs.mask.sum()):,} of the runs"
         )

@@ -19,6 +19,16 @@ def shuffled(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.lexsort(np.column_stack([y, x]).T)[np.random.default_rng(0).permutation(len(x))]
 
 
+def farthest(points: np.ndarray, first: np.ndarray, count: int) -> np.ndarray:
+    """The rows `first` of points (n, d), and `count` more, each the farthest from those before it."""
+    rows, distance = list(first), tree(points[first]).query(points, workers=-1)[0] ** 2
+    for _ in range(count):
+        rows.append(distance.argmax())
+        apart = points - points[rows[-1]]
+        distance = np.minimum(distance, np.einsum("ij,ij->i", apart, apart))
+    return np.array(rows)
+
+
 def first_at_site(unit: np.ndarray, among: np.ndarray) -> np.ndarray:
     """For each of the points (n, d) of the unit cube where `among` is true, the first such at its site."""
     first, rows = np.arange(len(unit)), np.flatnonzero(among)
