@@ -1,0 +1,151 @@
+"""Saved models come back whole, and bad files say what is wrong with them."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import X_NEW, X, Y, close
+from saved_models import CUSTOM, FIXTURES, KINDS, answers, rational, waves
+
+import jaxsurr as js
+from jaxsurr.encoding import TYPES
+from jaxsurr.saving import FORMAT
+
+FILES = sorted(FIXTURES.glob("models-*/*.jaxsurr"))
+
+
+def fixture(name):
+    return FIXTURES / f"models-{FORMAT}" / f"{name}.jaxsurr"
+
+
+def assert_identical(a, b):
+    assert jax.tree.structure(a) == jax.tree.structure(b)
+    for left, right in zip(jax.tree.leaves(a), jax.tree.leaves(b), strict=True):
+        np.testing.assert_array_equal(left, right, strict=True)
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_file_of_any_release_predicts_as_it_did(path, tmp_path):
+    model = js.load(path, CUSTOM)
+    close(answers(model)[:4], json.loads(path.with_suffix(".json").read_text()), 1e-5)
+    assert len(model.names) == 2
+    js.save(model, tmp_path / "again")
+    assert_identical(js.load(tmp_path / "again", CUSTOM), model)
+
+
+def test_the_fixtures_hold_every_kind_and_every_type():
+    described = "".join(zipfile.ZipFile(fixture(name)).read("jaxsurr.json").decode() for name in KINDS)
+    assert [tag for tag in TYPES if f'"type": "{tag}"' not in described] == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("fit", "kriging"))) for name in KINDS],
+)
+def test_a_fresh_model_comes_back_identical(name, tmp_path):
+    model, path = KINDS[name](), tmp_path / "model"
+    js.save(model, str(path))
+    assert os.listdir(tmp_path) == ["model"]
+    loaded = js.load(path, CUSTOM)
+    assert_identical(loaded, model)
+    assert (answers(loaded) == answers(model)).all() and str(loaded) == str(model)
+    if name in ("fit", "kriging"):
+        assert "span" in str(loaded) and loaded.layout.response == "drag"
+        assert (answers(js.update(loaded, X_NEW[0], 1.0)) == answers(js.update(model, X_NEW[0], 1.0))).all()
+
+
+def test_a_new_process_predicts_the_same_and_needs_float64(tmp_path):
+    js.save(model := KINDS["fit"](), tmp_path / "model.npz")
+    program = """
+import jax, numpy as np, pytest, jaxsurr as js, saved_models
+jax.config.update("jax_enable_x64", False)
+with pytest.raises(RuntimeError, match="jax_enable_x64"):
+    js.load("model.npz")
+jax.config.update("jax_enable_x64", True)
+np.save("answers", saved_models.answers(js.load("model.npz")))
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path, env=environment)
+    assert (np.load(tmp_path / "answers.npy") == answers(model)).all()
+
+
+def test_truncated_or_damaged_files(tmp_path):
+    whole, path = fixture("linear").read_bytes(), tmp_path / "model"
+    for size in 0, 3, 35, 500, len(whole) // 2, len(whole) - 1:
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match="truncated"):
+            js.load(path)
+    expected = js.load(fixture("linear"))
+    for place in np.random.default_rng(0).integers(0, len(whole), 300):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            assert_identical(js.load(path), expected)
+        except ValueError as error:
+            assert "damaged" in str(error) or "not a jaxsurr model" in str(error)
+
+
+def test_foreign_newer_and_missing_files(tmp_path):
+    path = tmp_path / "model.npz"
+    np.savez(path, x=X)
+    for contents in (
+        path.read_bytes(),
+        b"x,y\n1,2\n",
+        pickle.dumps({}),
+        (FIXTURES / "checkpoint-1.json").read_bytes(),
+    ):
+        path.write_bytes(contents)
+        with pytest.raises(ValueError, match="not a jaxsurr model"):
+            js.load(path)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("jaxsurr.json", json.dumps({"format": FORMAT + 1}))
+        archive.writestr("something else", "")
+    with pytest.raises(ValueError, match="newer"):
+        js.load(path)
+    with pytest.raises(FileNotFoundError):
+        js.load(tmp_path / "absent")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    path, model = tmp_path / "model", js.load(fixture("linear"))
+    path.write_bytes(b"old")
+    with pytest.raises(TypeError, match="model and then a path"):
+        js.save(path, model)
+    with pytest.raises(ValueError, match="save it outside"):
+        jax.jit(lambda model: js.save(model, path))(model)
+
+    def full(_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="no space"):
+        js.save(model, path)
+    assert path.read_bytes() == b"old" and os.listdir(tmp_path) == ["model"]
+
+
+def test_a_user_s_own_code_is_asked_for_and_checked():
+    with pytest.raises(ValueError, match=r"custom=\{'waves': waves, 'rational': rational\}"):
+        js.load(fixture("custom"))
+    with pytest.raises(ValueError, match="does not predict as it did"):
+        js.load(fixture("custom"), CUSTOM | {"waves": lambda x: jnp.array([1.0, x[0]])})
+    model = js.load(fixture("custom"), {"rational": js.kernels.custom(rational), "waves": waves})
+    assert model.kernel.function is rational
+
+
+def test_a_user_s_own_class_and_a_lambda(tmp_path):
+    class Powers(js.bases.Basis):
+        power: float
+
+        def __call__(self, x):
+            return x**self.power
+
+    for name, code, basis in ("Powers", Powers, Powers(2.0)), ("function", *[lambda x: x] * 2):
+        js.save(model := js.linear.fit(X, Y, basis), tmp_path / "model")
+        assert_identical(js.load(tmp_path / "model", {name: code}), model)
