@@ -5,21 +5,22 @@ import runpy
 from pathlib import Path
 
 import jax
-import matplotlib
+import nbformat
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import X_NEW, X, Y
+from helpers import X_NEW, X, Y, close
+from nbclient import NotebookClient
 
 import jaxsurr as js
 from jaxsurr.model import Fitted
 
-matplotlib.use("Agg")
 ROOT = Path(__file__).parents[1]
 SLOW = {"wing", "more_than_runs", "noisy_queue", "hyperparameters", "piecewise"}
 EXAMPLES = [
     pytest.param(path, marks=[pytest.mark.slow] * (path.stem in SLOW), id=path.stem)
     for path in sorted(ROOT.glob("examples/*.py"))
-    if path.stem not in ("lattice", "quickstart")
+    if "savefig" in path.read_text(encoding="utf-8")
 ]
 
 
@@ -43,16 +44,91 @@ def test_an_example_draws_its_figure(path, capsys):
         assert abs(names["added"]).min() > 0.45 and abs(names["added"]).max() > 0.85
 
 
-def test_the_readme_s_snippet():
-    names = {"x": X, "y": Y, "x_new": X_NEW}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1], names)
-    assert (names["lower"] < names["upper"]).all()
+def example(name):
+    return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
+
+
+def test_a_controller_learns_through_a_surrogate():
+    assert example("inside_a_model")["miss"] < 0.015
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*.md")), ids=lambda page: page.stem)
-def test_the_snippets_of_a_page(page):
-    names = {"jax": jax, "js": js, "np": np, "x": X, "y": Y, "x_new": X_NEW}
-    for snippet in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
+def test_features_trained_through_reml_beat_the_plain_inputs():
+    names = example("learned_features")
+    assert names["learned"] < names["plain"] / 3
+
+
+@pytest.mark.slow
+def test_calibration_finds_the_inputs_behind_the_measurements():
+    names = example("calibration")
+    mean, std = names["samples"].mean(0), names["samples"].std(0)
+    assert (np.abs(mean - names["TRUTH"]) < 3 * std).all() and std.max() < 0.03
+
+
+@pytest.mark.slow
+def test_an_exported_predictor_runs_without_the_package():
+    names = example("shipped")
+    close(names["there"][:2], names["here"], 1e-6)
+    close(names["there"][2:], [5 * np.cos(1.5), 1.2], 0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_draws(path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbformat.read(path, 4)
+    NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 3
+    assert not any("nan" in output.get("text", "") for output in outputs)
+
+
+def run_snippets(page, **names):
+    names |= {"x": X, "y": Y, "x_new": X_NEW}
+    for snippet in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
         exec(snippet, names)
     assert all(value.status.ok.all() for value in names.values() if isinstance(value, Fitted))
+    return names
+
+
+def test_the_readme_s_snippet():
+    names = run_snippets(ROOT / "README.md")
+    assert (names["lower"] < names["upper"]).all()
+
+
+PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text(encoding="utf-8")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_snippets_of_a_page(page):
+    pd.DataFrame({"span": X[:, 0], "sweep": X[:, 1], "load": Y}).to_csv("runs.csv", index=False)
+    run_snippets(page, jax=jax, js=js, np=np)
+
+
+@pytest.mark.slow
+def test_the_walk_through_on_the_building_energy_table(data_folder):
+    table = pd.read_csv(data_folder / "energy.csv").rename(columns={"heating_load": "load"})
+    table.to_csv("runs.csv", index=False)
+    names = run_snippets(ROOT / "docs" / "start.md")
+    model, proposed = names["model"], names["proposed"]
+    assert np.std(js.loo(model).mean - model.y) < 0.06 * model.y.std()
+    assert proposed.shape == (5, 8) and (proposed.max() <= table.max()[proposed.columns]).all()
+    assert Path("validation.png").exists()
+
+
+def test_the_api_reference_is_current_and_whole():
+    builder = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert page == builder["page"](), "run python docs/build_api.py"
+    assert [name for name in js.__all__ if not re.search(rf"^##+ `?js\.{name}\b", page, re.M)] == []
+
+
+def test_the_links_of_the_docs_lead_somewhere():
+    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            path = page.parent / (target or page.name)
+            assert path.exists(), (page.name, target)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
