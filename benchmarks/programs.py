@@ -35,6 +35,11 @@ def js_kriging():
     return lambda x, y, noisy: predictor(js.kriging.fit(x, y, noise=None if noisy else 0.0), noisy)
 
 
+def js_vecchia():
+    js, predictor = _jaxsurr()
+    return lambda x, y, noisy: predictor(js.vecchia.fit(x, y), noisy)
+
+
 def botorch():
     import torch
     from botorch.fit import fit_gpytorch_mll
@@ -125,7 +130,7 @@ PEERS = {
     "scikit-learn": scikit_learn,
     "SMT": smt,
 }
-PROGRAMS = {"js.fit": js_fit, "js.kriging.fit": js_kriging, **PEERS}
+PROGRAMS = {"js.fit": js_fit, "js.kriging.fit": js_kriging, "js.vecchia.fit": js_vecchia, **PEERS}
 
 
 def score(predict, split):
