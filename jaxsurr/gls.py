@@ -200,17 +200,18 @@ def likelihood_terms(correlation: Array, terms: Array, y: Array, ridge: Array) -
 def _likelihood_terms_jvp(
     primals: tuple[Array, ...], tangents: tuple[Array, ...]
 ) -> tuple[LikelihoodTerms, LikelihoodTerms]:
-    # Reverse mode transposes these lines into the adjoint ½(R⁻¹ − BBᵀ − ααᵀ/σ²).
+    # Reverse mode transposes these lines into the adjoint ½(R⁻¹ − BBᵀ − ααᵀ/σ²). Written as products
+    # with dR, they form one such matrix even for many outputs under `vmap`.
     ridge, (d_correlation, d_terms, d_y, d_ridge) = primals[3], tangents
     system = factorise(*primals)
     alpha, beta, directions = system.alpha, system.fit.beta, system.trend_directions
     root_inverse = system.fit.whiten(jnp.eye(len(beta), dtype=beta.dtype))
     return system.likelihood_terms, LikelihoodTerms(
         dot(alpha, 2 * (d_y - dot(d_terms, beta)))
-        - jnp.sum(alpha[:, None] * alpha[None, :] * d_correlation)
+        - dot(alpha, dot(d_correlation, alpha))
         + 2 * dot(beta**2 * ridge, d_ridge),
         jnp.sum(inverse(system.lower) * d_correlation),
         2 * jnp.sum(dot(directions, root_inverse) * d_terms)
-        - jnp.sum(dot(directions, directions.T) * d_correlation)
+        - jnp.sum(directions * dot(d_correlation, directions))
         + 2 * dot(jnp.sum(root_inverse**2, 0) * ridge, d_ridge),
     )

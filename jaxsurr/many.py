@@ -104,10 +104,9 @@ class Batch(Model):
 def _fit(rows: dict[str, Any], shared: Any, fit: Any, held: Any, mesh: Mesh | None) -> Any:
     """`shared` holds the arrays among the options, and `held` the rest of them with their structure."""
 
-    def one(shared: Any, row: dict[str, Any]) -> Model:
-        common, arrays = shared
+    def one(arrays: Any, row: dict[str, Any]) -> Model:
         leaves = [value if array is None else array for array, value in zip(arrays, held[0], strict=True)]
-        given = common | row
+        given = dict(row)
         model = fit(given.pop("x"), given.pop("y"), **given, **jax.tree.unflatten(held[1], leaves))
         regression(model)
         return model
@@ -142,11 +141,11 @@ def fit(
         and `.models` holds them all, stacked as by `jax.vmap`.
     """
     own = {name: options.pop(name) for name in ("noise", "weights") if inputs.is_per_set(options.get(name))}
-    rows, common, layout, sizes = inputs.data_sets(x, y, mask, own, options.get("dtype"), not keep_failed)
+    rows, layout, sizes = inputs.data_sets(x, y, mask, own, options.get("dtype"), not keep_failed)
     leaves, structure = jax.tree.flatten(options)
     arrays = [leaf if isinstance(leaf, np.ndarray | Array) else None for leaf in leaves]
     held = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
-    models = on_mesh(_fit, mesh, rows, (common, arrays), fit, (held, structure))
+    models = on_mesh(_fit, mesh, rows, arrays, fit, (held, structure))
     if is_concrete(models.status) and not keep_failed and not (ok := np.asarray(models.status.ok)).all():
         first = int(ok.argmin())
         raise ValueError(
