@@ -139,6 +139,16 @@ def test_noise_is_found_and_averaged_over_all_the_runs():
     assert 0.9 < coverage(js.predict(model, X_NEW, noisy=True), base_function(X_NEW) + NOISE[:200]) < 0.99
 
 
+@pytest.mark.slow
+def test_quiet_runs_among_noisy_ones_are_not_averaged_with_them():
+    quiet = np.arange(590) % 2 == 0
+    y = base_function(MANY) + np.where(quiet, 0, NOISE)
+    model = js.vecchia.fit(MANY, y, noise=np.where(quiet, 1e-8, 0.04), anchors=40)
+    close(js.predict_mean(model, MANY)[quiet], y[quiet], 1e-3)
+    for each in model, model.trend:
+        assert error(js.predict_mean(each, X_NEW), base_function(X_NEW)) < 0.02
+
+
 def test_awkward_runs():
     def fit(x, y, **options):
         return js.fit(x, y, progress=False, **options)

@@ -45,7 +45,7 @@ def _left_out(model: Vecchia, rows: Array, mesh: Mesh | None) -> tuple[Array, ..
 
 def _calibrated(model: Vecchia, shuffled: np.ndarray, mesh: Mesh | None) -> Vecchia:
     """The model with its variances scaled so that 95% of its leave-one-out errors lie in their intervals."""
-    rows = shuffled[:_CHECKED]
+    rows = shuffled[-_CHECKED:]  # the anchors, which are unlike new points, come from the other end
     padded = np.resize(rows, inputs.capacity(len(rows)))
     y, mean, variance, reach, gap, noise = (
         np.asarray(values)[: len(rows)].reshape(len(rows), -1)
@@ -91,9 +91,8 @@ def _local(
     nugget = covariance.nugget * covariance.sigma2 * scale**2
     # What the trend took for exact can only be the response's own.
     fine = 0.0 if replicated else 1.0 if start.noisy is False else fine_share(runs, nugget)
-    return blank.replace(
-        runs=unitless, anchors=start.anchored, covariance=covariance, scale=scale, fine_share=fine
-    ), status
+    local = blank.replace(covariance=covariance, runs=unitless, scale=scale, anchors=start.anchored)
+    return local.replace(fine_share=fine, calibration=1, reach=1, gap=np.ones(2)), status
 
 
 def fit_runs(
@@ -116,20 +115,7 @@ def fit_runs(
     shuffled, box = used[ordering.shuffled(given.x[used], given.y[used])], Box.around(given.x[used])
     if pins:
         runs = runs.replace(x=np.where(box.varies, runs.x, box.lower))
-    blank = Local(
-        None,
-        None,
-        Covariance(in_type(kernel, given.y)),
-        None,
-        box,
-        None,
-        1,
-        0,
-        1,
-        np.ones(2),
-        neighbours,
-        pins,
-    )
+    blank = Local(Covariance(in_type(kernel, given.y)), box, neighbours, pins)
 
     title, shown = f"Fitting {layout.rows:,} runs", "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
     quiet = not progress or layout.rows <= _QUICK

@@ -32,18 +32,19 @@ class Nearby(NamedTuple):
 class Local(Record):
     """The process of one output's residuals. Its `runs` and `covariance` are in units of `scale`."""
 
-    runs: Any
-    anchors: Any  # (n,): one for the runs that the trend passes through, else zero
     covariance: Covariance
-    scale: Any
     box: Box
-    leaves: Any  # the `Leaves` of the runs, in lengths
-    calibration: Any  # a factor on all the variances
-    fine_share: Any  # the part of the nugget that belongs to the response, not to its noise
-    reach: Any  # the typical `Nearby.reach`
-    gap: Any  # about the largest `Nearby.gap` at which the calibration was measured
     neighbours: int = static()
     pins: bool = static()
+    # A fit fills in the rest, a step at a time.
+    runs: Any = None
+    scale: Any = None
+    anchors: Any = None  # (n,): one for the runs that the trend passes through, else zero
+    fine_share: Any = None  # the part of the nugget that belongs to the response, not to its noise
+    leaves: Any = None  # the `Leaves` of the runs, in lengths
+    calibration: Any = None  # a factor on all the variances
+    reach: Any = None  # the typical `Nearby.reach`
+    gap: Any = None  # about the largest `Nearby.gap` at which the calibration was measured
 
     def in_lengths(self, x: Array) -> Array:
         """Points (m, d) in units of the kernel's lengths."""

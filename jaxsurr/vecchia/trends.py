@@ -72,9 +72,10 @@ def from_anchors(
     longest = [3 * unit * ordering.spacing(given.x[shuffled] / unit) if few else None for unit in units]
 
     # Where the residuals are mostly noise, each anchor takes their mean over the runs nearest to it, so
-    # that the trend gains from all the runs.
+    # that the trend gains from all the runs. A plain mean suits only runs of equal noise.
     residuals = runs.y - fitted
-    pooled = (np.mean(residuals**2, 1, where=runs.mask > 0) < 2 * noise) & (not few)
+    alike = np.ptp(runs.noise[:, shuffled], 1) == 0
+    pooled = (np.mean(residuals**2, 1, where=runs.mask > 0) < 2 * noise) & alike & (not few)
     if pooled.any():
         means, counts = np.array(outputs_first(y)), np.ones_like(outputs_first(y))
         for k in np.flatnonzero(pooled):
