@@ -1,6 +1,7 @@
 """The model for many runs, against dense formulas and brute force."""
 
 from functools import cache
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -177,10 +178,10 @@ def test_awkward_runs():
 def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
     sweep = js.designs.grid([(0, 1)] * 2, [5, 118])
     cluster = MANY * np.where(np.arange(590) < 560, 0.05, 1.0)[:, None]
-    for x in np.asarray(sweep), cluster:
-        prediction = js.predict(js.vecchia.fit(x, base_function(x), anchors=40, progress=False), X_NEW)
-        assert error(prediction.mean, base_function(X_NEW)) < 0.1
-        assert coverage(prediction, base_function(X_NEW)) > 0.7  # most of these points are far from any run
+    for x, (function, largest) in product([np.asarray(sweep), cluster], [(base_function, 0.1), (wavy, 0.3)]):
+        prediction = js.predict(js.vecchia.fit(x, function(x), anchors=40, progress=False), X_NEW)
+        assert error(prediction.mean, function(X_NEW)) < largest
+        assert coverage(prediction, function(X_NEW)) > 0.8  # most of these points are far from any run
 
 
 def test_update_takes_in_new_runs():

@@ -4,65 +4,32 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh
 from tqdm import tqdm
 
-from jaxsurr import gls, inputs, quantiles
+from jaxsurr import gls, inputs
 from jaxsurr.box import Box
-from jaxsurr.compiling import jit
 from jaxsurr.ensemble.weighing import fine_share
 from jaxsurr.estimation import unknown_covariance
 from jaxsurr.kernels.base import Kernel, as_kernel
-from jaxsurr.mapping import check_mesh, in_chunks, on_mesh, spread
+from jaxsurr.mapping import check_mesh
 from jaxsurr.model import finish
 from jaxsurr.numerics import in_type, pick, rounding
 from jaxsurr.problem import Covariance
 from jaxsurr.runs import Runs
 from jaxsurr.screening import KNOWN_NOISE, noise_form
-from jaxsurr.status import Code, Status
+from jaxsurr.status import Status
 from jaxsurr.vecchia import ordering, trends
 from jaxsurr.vecchia.blocks import MaternBlend
+from jaxsurr.vecchia.calibrating import calibrated
 from jaxsurr.vecchia.estimating import estimate
 from jaxsurr.vecchia.local import Local
 from jaxsurr.vecchia.model import Vecchia
 from jaxsurr.vecchia.preparing import indexed, require_values, screened
 
 NEIGHBOURS = 100
-_CHECKED = 4000  # runs whose leave-one-out errors calibrate the variance
 _BLEND = MaternBlend(None, False, None)
 _QUICK = 2000  # runs, whose fit needs no progress bar
-
-
-@jit("mesh")
-def _left_out(model: Vecchia, rows: Array, mesh: Mesh | None) -> tuple[Array, ...]:
-    def of_rows(shared: tuple[Vecchia, Any], rows: Array) -> tuple[Array, ...]:
-        model, of_trend = shared
-        return *in_chunks(lambda rows: model.left_out(rows, of_trend), rows, 256), model.row_noise(rows)
-
-    return spread(of_rows, (model, model.trend_held_out()), rows, mesh)
-
-
-def _calibrated(model: Vecchia, shuffled: np.ndarray, mesh: Mesh | None) -> Vecchia:
-    """The model with its variances scaled so that 95% of its leave-one-out errors lie in their intervals."""
-    rows = shuffled[-_CHECKED:]  # the anchors, which are unlike new points, come from the other end
-    padded = np.resize(rows, inputs.capacity(len(rows)))
-    y, mean, variance, reach, gap, noise = (
-        np.asarray(values)[: len(rows)].reshape(len(rows), -1)
-        for values in (model.given.y[padded], *on_mesh(_left_out, mesh, model.compiled_form(), padded))
-    )
-    ratio = np.quantile((y - mean) ** 2 / (variance + noise), 0.95, 0) / float(quantiles.two_sided(0.95)) ** 2
-    # A quantile of few errors is trusted less.
-    factor = (np.maximum(ratio, 1e-4) ** (len(rows) / (len(rows) + 40))).astype(y.dtype)
-    known = model.noise_form in KNOWN_NOISE
-    checked = np.stack([y, mean, factor * variance + (1 if known else factor) * noise])
-    least = np.finfo(y.dtype).eps ** 2
-    reach, gap = np.median(reach, 0) + least, np.quantile(gap, 0.99, 0).reshape(2, -1).T + least
-    return model.replace(
-        status=model.status.flag(~np.isfinite(checked).all(), Code.NOT_POSITIVE_DEFINITE),
-        locals=model.locals.replace(calibration=factor, reach=reach, gap=gap),
-        checked=checked if model.layout.outputs else checked[..., 0],
-    )
 
 
 def _odds_needed(form: str, replicated: bool, noisy: bool | None) -> float:
@@ -92,7 +59,7 @@ def _local(
     # What the trend took for exact can only be the response's own.
     fine = 0.0 if replicated else 1.0 if start.noisy is False else fine_share(runs, nugget)
     local = blank.replace(covariance=covariance, runs=unitless, scale=scale, anchors=start.anchored)
-    return local.replace(fine_share=fine, calibration=1, reach=1, gap=np.ones(2)), status
+    return local.replace(fine_share=fine), status
 
 
 def fit_runs(
@@ -138,7 +105,7 @@ def fit_runs(
         status = status.replace(jitter=gls.jitter(in_type(neighbours, given.y)))
         trend = trend.replace(layout=layout._replace(rows=trend.layout.rows))
         model = Vecchia(layout, status, given, trend, rows, locals, None, form)
-        return finish(jax.device_put(_calibrated(model, shuffled, mesh)), layout)
+        return finish(jax.device_put(calibrated(model, shuffled, mesh)), layout)
 
 
 def fit(

@@ -43,6 +43,7 @@ class Local(Record):
     fine_share: Any = None  # the part of the nugget that belongs to the response, not to its noise
     leaves: Any = None  # the `Leaves` of the runs, in lengths
     calibration: Any = None  # a factor on all the variances
+    widening: Any = None  # (2, knots): logs of gaps in lengths, and of a further factor at such gaps
     reach: Any = None  # the typical `Nearby.reach`
     gap: Any = None  # about the largest `Nearby.gap` at which the calibration was measured
 
@@ -96,9 +97,11 @@ class Local(Record):
         return self.nugget + self.scale**2 * jnp.mean(self.runs.noise, where=self.runs.mask > 0)
 
     def _factor(self, nearby: Nearby) -> Array:
-        """The calibration, which stops narrowing the variance well away from the runs."""
+        """The calibration at each point's gap. It stops narrowing the variance well away from the runs."""
+        log_gap = jnp.log(nearby.gap[:, 0] + eps(nearby.gap) ** 2)
+        factor = self.calibration * jnp.exp(jnp.interp(log_gap, *self.widening))
         beyond = jnp.clip((jnp.max(nearby.gap / self.gap[None], 1) - 1) / 3, 0, 1)
-        return self.calibration * jnp.maximum(1 / self.calibration, 1) ** beyond
+        return factor * jnp.maximum(1 / factor, 1) ** beyond
 
     def variance(self, nearby: Nearby, of_trend: Array) -> Array:
         """The mean squared error of the response, given that of the trend.
