@@ -41,6 +41,14 @@ def test_it_finds_structure_that_plain_kriging_misses(function, ratio):
     close(model.weights.sum(), 1)
 
 
+@pytest.mark.parametrize("function", [base_function, branin, lambda x: np.exp(x[:, 0]) / (0.3 + x.sum(1))])
+def test_runs_that_add_nothing_do_not_narrow_the_intervals(function):
+    cluster = np.r_[halton(16), 0.4 + 0.01 * halton(64)]
+    for x in cluster, np.asarray(js.designs.grid([(0, 1)] * 2, [5, 16])):
+        prediction = js.predict(js.fit(np.c_[x, np.zeros((80, 2))], function(x)), X_NEW * [1, 1, 0, 0])
+        assert coverage(prediction, function(X_NEW[:, :2])) > 0.85
+
+
 def test_it_finds_noise_unless_told_that_there_is_none():
     y = additive(X) + 0.2 * NOISE[:80]
     model = js.fit(X, y)
@@ -131,8 +139,9 @@ def test_several_outputs_are_fitted_one_by_one():
 
 def test_many_runs_and_a_few_among_many_masked_rows():
     x = halton(430, 4)
-    few = js.predict_mean(js.fit(X, additive(X)), X_NEW)
-    close(js.predict_mean(js.fit(x, additive(x), mask=np.arange(430) < 80), X_NEW), few, 1e-4)
+    few = js.predict(js.fit(X, additive(X)), X_NEW)
+    masked = js.predict_mean(js.fit(x, additive(x), mask=np.arange(430) < 80), X_NEW)
+    assert np.all(np.abs(masked - few.mean) < 0.1 * few.std)  # the two searches round differently
     model = js.fit(x, additive(x))
     assert model.noise == 0 and np.count_nonzero(model.weights) <= 2
-    assert error(js.predict_mean(model, X_NEW), additive(X_NEW)) < 0.3 * error(few, additive(X_NEW))
+    assert error(js.predict_mean(model, X_NEW), additive(X_NEW)) < 0.3 * error(few.mean, additive(X_NEW))

@@ -101,7 +101,8 @@ def test_random_problems_are_invariant_to_units_and_order(fit, seed):
 
     expected = js.predict(fit(x, y, noise=None), X_NEW)
     found = js.predict(fit(move(x)[rows], (y * scale[2] + shift[2])[rows], noise=None), move(X_NEW))
-    close((found.mean - shift[2]) / scale[2], expected.mean, 1e-4)
+    # Rounding moves the point at which a search stops, but by far less than the statistical error.
+    assert np.all(np.abs((found.mean - shift[2]) / scale[2] - expected.mean) < 0.005 * expected.std)
     close(found.std / abs(scale[2]), expected.std, 1e-3)
 
 

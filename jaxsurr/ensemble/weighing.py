@@ -59,10 +59,15 @@ def _assess(t: Array, member: Member, problem: Problem, noisy: Array) -> tuple[C
     wider = system.solve(system.lower, jnp.concatenate([warped.terms, further], 1), warped.y, ridge)
     determined = wider.fit.leverage.sum() - 1
     occam = (factors.log_det(wider.fit.root) - factors.log_det(system.fit.root)) / 2
-    optimism = jnp.fmin(wider.held_out()[1] / system.held_out()[1], 50.0)
-    rows = problem.rows
-    # The second factor stands for Student's t, since σ² is estimated too.
-    inflation = (1 + _INFLATION * determined / rows) * (1 + 2.5 / (rows - 1))
+    rows, left_out = problem.rows, system.held_out()[1]
+    optimism = jnp.fmin(wider.held_out()[1] / left_out, 50.0)
+    # A run that the others foretell to within the jitter, as in a sweep or a cluster, tells nothing of σ² or
+    # the other parameters. It only dilutes the mean square that estimates σ².
+    telling = jnp.maximum(rows - jnp.nansum(problem.runs.mask * problem.jitter / left_out), 2)
+    # The 2.5 stands for Student's t, since σ² is estimated too.
+    inflation = (
+        (rows - 1) / (telling - 1) * (1 + _INFLATION * determined / telling) * (1 + 2.5 / (telling - 1))
+    )
     fitted = Component(process, parameters.y_warp, inflation, optimism)
 
     # The evidence judges a member on the warped scale, and the errors on the user's. Both count.
