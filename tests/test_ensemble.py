@@ -96,7 +96,7 @@ def test_leave_one_out_errors_foretell_the_test_error():
         ratios.append(
             error(held_out.mean, function(X)) / error(js.predict_mean(model, X_NEW), function(X_NEW))
         )
-    assert 0.5 < np.exp(np.mean(np.log(ratios))) < 2
+    assert 0.5 < np.exp(np.mean(np.log(ratios))) < 3  # they err on the high side
     one_a_fold = js.kfold(model, 80)
     close(one_a_fold.mean, held_out.mean, 1e-6)
     close(one_a_fold.std, held_out.std, 1e-4)

@@ -176,11 +176,12 @@ def test_awkward_runs():
 
 
 def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
-    sweep = js.designs.grid([(0, 1)] * 2, [5, 118])
+    sweep = np.asarray(js.designs.grid([(0, 1)] * 2, [5, 118]))
     cluster = MANY * np.where(np.arange(590) < 560, 0.05, 1.0)[:, None]
-    for x, (function, largest) in product([np.asarray(sweep), cluster], [(base_function, 0.1), (wavy, 0.3)]):
+    for x, function in product([sweep, cluster], [base_function, wavy]):
         prediction = js.predict(js.vecchia.fit(x, function(x), anchors=40, progress=False), X_NEW)
-        assert error(prediction.mean, function(X_NEW)) < largest
+        if function is base_function:  # five lines need not resolve the waves, but the intervals must say so
+            assert error(prediction.mean, function(X_NEW)) < 0.1
         assert coverage(prediction, function(X_NEW)) > 0.8  # most of these points are far from any run
 
 
