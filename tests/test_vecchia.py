@@ -1,7 +1,6 @@
 """The model for many runs, against dense formulas and brute force."""
 
 from functools import cache
-from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -178,10 +177,14 @@ def test_awkward_runs():
 def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
     sweep = np.asarray(js.designs.grid([(0, 1)] * 2, [5, 118]))
     cluster = MANY * np.where(np.arange(590) < 560, 0.05, 1.0)[:, None]
-    for x, function in product([sweep, cluster], [base_function, wavy]):
+    for x, function, largest in (
+        (sweep, base_function, 0.1),
+        (sweep, wavy, np.inf),  # five lines need not resolve the waves, but the intervals must say so
+        (cluster, base_function, 0.1),
+        (cluster, wavy, 0.3),
+    ):
         prediction = js.predict(js.vecchia.fit(x, function(x), anchors=40, progress=False), X_NEW)
-        if function is base_function:  # five lines need not resolve the waves, but the intervals must say so
-            assert error(prediction.mean, function(X_NEW)) < 0.1
+        assert error(prediction.mean, function(X_NEW)) < largest
         assert coverage(prediction, function(X_NEW)) > 0.8  # most of these points are far from any run
 
 
