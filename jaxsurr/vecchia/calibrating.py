@@ -11,7 +11,7 @@ from jaxsurr import inputs, quantiles
 from jaxsurr.compiling import jit
 from jaxsurr.mapping import in_chunks, on_mesh, spread
 from jaxsurr.status import Code
-from jaxsurr.vecchia.model import Vecchia
+from jaxsurr.vecchia.model import CHUNK, Vecchia
 
 _CHECKED = 4000  # runs, whose errors are measured
 _FEWEST = 20  # errors, from which to tell their 95% quantile
@@ -25,7 +25,7 @@ def _left_out(model: Vecchia, rows: Array, mesh: Mesh | None) -> tuple[Array, ..
 
     def of_rows(shared: tuple[Vecchia, Any], rows: Array) -> tuple[Array, ...]:
         model, of_trend = shared
-        mean, variance, reach, gap = in_chunks(lambda rows: model.left_out(rows, of_trend), rows, 256)
+        mean, variance, reach, gap = in_chunks(lambda rows: model.left_out(rows, of_trend), rows, CHUNK)
         return mean, variance + model.row_noise(rows), reach, gap
 
     return spread(of_rows, (model, model.trend_held_out()), rows, mesh)

@@ -58,8 +58,10 @@ def _local(
     nugget = covariance.nugget * covariance.sigma2 * scale**2
     # What the trend took for exact can only be the response's own.
     fine = 0.0 if replicated else 1.0 if start.noisy is False else fine_share(runs, nugget)
-    local = blank.replace(covariance=covariance, runs=unitless, scale=scale, anchors=start.anchored)
-    return local.replace(fine_share=fine), status
+    local = blank.replace(
+        covariance=covariance, runs=unitless, scale=scale, anchors=start.anchored, fine_share=fine
+    )
+    return local, status
 
 
 def fit_runs(

@@ -21,7 +21,7 @@ from jaxsurr.screening import flag_new_inputs
 from jaxsurr.vecchia.local import Local, Nearby
 from jaxsurr.vecchia.preparing import indexed, require_values, screened, trend_at
 
-_CHUNK = 256  # rows at a time
+CHUNK = 256  # rows at a time
 
 
 class Vecchia(Model):
@@ -135,7 +135,7 @@ class Vecchia(Model):
         if self.anchors is None:
             return self.replace(locals=locals)
         trend = self.trend.without(rows[self.anchors.astype(int)])
-        residuals = self.given.y - in_chunks(trend.mean_at, self.given.x, _CHUNK)
+        residuals = self.given.y - in_chunks(trend.mean_at, self.given.x, CHUNK)
         runs = locals.runs.replace(y=jnp.nan_to_num(outputs_first(residuals)) / locals.scale[:, None])
         return self.replace(trend=trend, locals=locals.replace(runs=runs))
 
@@ -143,14 +143,14 @@ class Vecchia(Model):
         everywhere = jnp.arange(len(self.given.x))
         if folds is None:
             of_trend = self.trend_held_out()
-            mean, variance = in_chunks(lambda rows: self.left_out(rows, of_trend)[:2], everywhere, _CHUNK)
+            mean, variance = in_chunks(lambda rows: self.left_out(rows, of_trend)[:2], everywhere, CHUNK)
         else:
 
             def leave_out(found: Any, fold: Array) -> tuple[Any, None]:
                 inside = folds.labels == fold
                 rows = jnp.nonzero(inside, size=folds.largest, fill_value=jnp.argmax(inside))[0]
                 rest = self.without(inside)
-                moments = in_chunks(lambda x: rest.moments_at(x, False), self.given.x[rows], _CHUNK)
+                moments = in_chunks(lambda x: rest.moments_at(x, False), self.given.x[rows], CHUNK)
                 return jax.tree.map(lambda whole, part: whole.at[rows].set(part), found, moments), None
 
             mean, variance = lax.scan(leave_out, (self.given.y, self.given.y), jnp.arange(folds.count))[0]
