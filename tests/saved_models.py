@@ -1,19 +1,29 @@
-"""A small model of each kind, and its predictions. `python tests/saved_models.py` writes missing fixtures."""
+"""A small model of each kind, and all that a user can get from one.
+
+Under a release, `python tests/saved_models.py FOLDER` writes the fixtures that the folder lacks, and records
+the answers of each. It calls documented names alone, so it runs under every release.
+"""
 
 import json
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from helpers import X_NEW, X, Y
+from helpers import X_NEW, X, Y, halton
 
 import jaxsurr as js
-from jaxsurr.saving import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
 TABLE, ROUGH = pd.DataFrame(X, columns=["span", "α"]), pd.Series(Y + np.abs(X[:, 0] - 0.6), name="drag")
+MORE = halton(36)
+NOISY = np.exp(MORE @ [2.0, -1.0] + 0.15 * np.random.default_rng(0).normal(size=36))
+BOTH = pd.DataFrame({"lift": np.abs(MORE[:, 0] - MORE[:, 1]) + MORE[:, 1] ** 2, "drag": NOISY})
+BY_ROW = np.linspace(0.001, 0.02, 15)
+NEAR, FAR = np.r_[X_NEW[:4], [[1.1, -0.1]]], np.array([[1.6, 0.5], [-10.0, 11.0]])
 k = js.kernels
 
 
@@ -25,10 +35,41 @@ def waves(x):
     return jnp.array([1.0, jnp.sin(x[0])])
 
 
-CUSTOM = {"rational": rational, "waves": waves}
+class Powers(js.bases.Basis):
+    power: float
+
+    def __call__(self, x):
+        return jnp.abs(x) ** self.power
+
+
+class Squared(js.kernels.Kernel):
+    base: js.kernels.Kernel
+
+    name = "squared"
+
+    def __call__(self, a, b=None):
+        return self.base(a, b) ** 2
+
+    def unknowns(self, box, release=False):
+        return self.replace(base=self.base.unknowns(box, release))
+
+    @property
+    def parameters(self):
+        return self.base.parameters
+
+
+CUSTOM = {"rational": rational, "waves": waves, "Powers": Powers, "Squared": Squared}
 KINDS = {
     "fit": lambda: js.fit(TABLE, ROUGH),
+    "fit-noisy": lambda: js.fit(MORE, NOISY),
+    "fit-outputs": lambda: js.fit(MORE, BOTH),
+    "fit-known-noise": lambda: js.fit(X, ROUGH, BY_ROW, mask=np.arange(15) != 3),
     "kriging": lambda: js.kriging.fit(TABLE, ROUGH),
+    "kriging-noisy": lambda: js.kriging.fit(MORE, NOISY, noise=None, objective="reml"),
+    "kriging-prior": lambda: js.kriging.fit(
+        X, ROUGH, trend=js.bases.monomial(1), noise=BY_ROW, beta_prior=(0.5, 2.0)
+    ),
+    "constant-input": lambda: js.kriging.fit(X * [1, 0], ROUGH, k.matern(1.5)),
     "composite": lambda: js.kriging.fit(
         X,
         ROUGH,
@@ -39,35 +80,110 @@ KINDS = {
     ),
     "residual": lambda: js.kriging.fit(X, ROUGH, k.cubic(1.0), js.bases.fourier(1), residual=True),
     "custom": lambda: js.kriging.fit(X, ROUGH, k.custom(rational, 0.4, alpha=2.0), waves),
+    "subclasses": lambda: js.kriging.fit(X, ROUGH, Squared(k.warped(k.matern(1.5))), Powers(2.0)),
     "shared": lambda: js.kriging.fit(X, np.c_[ROUGH, Y], k.matern(1.5, 0.5, "product")),
     "linear": lambda: js.linear.fit(
         TABLE, ROUGH, js.bases.legendre(terms=[(0, 0), (2, 1)]), dtype=jnp.float32
     ),
+    "ridge": lambda: js.linear.fit(X, ROUGH, js.bases.monomial(3), None, weights=1 + X[:, 0]),
     "many": lambda: js.many.fit([X, X[:9]], [ROUGH, Y[:9]], js.linear.fit),
+    "many-kriging": lambda: js.many.fit([X, X[:9]], [ROUGH, ROUGH[:9]], kernel=k.matern(1.5)),
+    "many-fit": lambda: js.many.fit([X, X[:9]], [ROUGH, ROUGH[:9]], js.fit),
+    "stacked": lambda: jax.vmap(lambda y: js.kriging.fit(X, y, k.matern(1.5, 0.5)))(
+        np.stack([np.c_[ROUGH, Y], np.c_[Y**2, X[:, 0]], np.c_[-Y, X[:, 1]]])
+    ),
     "gradients": lambda: js.gradients.fit(X, Y, np.c_[5 * np.cos(5 * X[:, 0]), 2 * X[:, 1]], k.gaussian(0.2)),
     "stochastic": lambda: js.stochastic.fit_sites(X, ROUGH, 0.01 + X[:, 0] / 10, 5, fit=js.kriging.fit),
+    "stochastic-fit": lambda: js.stochastic.fit(np.resize(X[:12], (36, 2)), NOISY),
     "multifidelity": lambda: js.multifidelity.fit([X, X[:8]], [ROUGH, 2 * ROUGH[:8] + X[:8, 1] ** 3]),
+    "three-fidelities": lambda: js.multifidelity.fit(
+        [X, MORE[10:22], MORE[18:26]], [ROUGH, BOTH["lift"][10:22], NOISY[18:26]]
+    ),
     "classifier": lambda: js.classification.fit(
         TABLE, np.array(["low", "mid", "high"])[np.digitize(Y, [0, 1])]
     ),
+    "probit": lambda: js.classification.fit(X, Y > 0.5, link="probit"),
     "vecchia": lambda: js.vecchia.fit(X, ROUGH, anchors=0, neighbours=8),
+    "vecchia-outputs": lambda: js.vecchia.fit(MORE, BOTH, anchors=15, neighbours=8),
     "anchored": lambda: js.fit(TABLE, ROUGH, exact=False),
 }
 
+ATTRIBUTES = """x y names noise importance weights member_names beta beta_std beta_cov sigma2 r_squared
+leverage ridge kernel.theta rho lower.x counts classes log_evidence models.beta status.ok status.message
+status.jitter status.active_bounds""".split()
 
-def answers(model):
-    """What a user can get from a model, as an array."""
-    if isinstance(model, js.classification.Classifier):
-        return np.asarray(js.classification.predict_proba(model, X_NEW))
-    prediction = js.predict(model, X_NEW, noisy=True)
-    return np.stack([prediction.mean, prediction.std], 1)
+
+def attributes(model):
+    """The documented attributes that a model has."""
+    found = {}
+    for path in ATTRIBUTES:
+        with suppress(AttributeError, TypeError, ValueError):
+            value = model
+            for name in path.split("."):
+                value = getattr(value, name)
+            found[path] = value
+    return found
+
+
+def moments(prediction):
+    return {"mean": prediction.mean, "std": prediction.std}
+
+
+def predictions(model):
+    """Predictions among the runs, and far from them."""
+    if hasattr(model, "classes"):
+        latent = js.classification.latent(model, np.r_[NEAR, FAR])
+        return {"probabilities": js.classification.predict_proba(model, np.r_[NEAR, FAR]), **moments(latent)}
+    if np.ndim(model.status.ok):
+        return moments(jax.vmap(lambda one: js.predict(one, NEAR))(model))
+    noisy = js.predict(model, np.r_[NEAR, FAR], noisy=True)
+    return {
+        "mean": noisy.mean[:5],
+        "std": noisy.std[:5],
+        "upper": noisy.interval(0.9)[1][:5],
+        "far mean": noisy.mean[5:],
+        "far std": noisy.std[5:],
+    }
+
+
+def covariance(model):
+    prediction = js.predict(model, NEAR, full_cov=True)
+    return {"cov": prediction.cov, **moments(prediction)}
+
+
+def update(model):
+    points = model.x.min(0)[None] + np.ptp(model.x, 0)[None] * X_NEW[10:12]
+    y = js.predict_mean(model, points) + 0.01
+    try:
+        grown = js.update(model, points, y)
+    except ValueError:  # it has a noise variance for each row
+        grown = js.update(model, points, y, noise=np.array([0.01, 0.03]))
+    return {"y": grown.y, **predictions(grown)}
+
+
+QUESTIONS = {
+    "attributes": attributes,
+    "predictions": predictions,
+    "covariance": covariance,
+    "loo": lambda model: moments(js.loo(model, noisy=True)),
+    "kfold": lambda model: moments(js.kfold(model, 3)),
+    "update": update,
+}
+
+
+def answer(question, model):
+    """One of QUESTIONS, as plain data."""
+    return {name: np.asarray(value).tolist() for name, value in QUESTIONS[question](model).items()}
 
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    folder = FIXTURES / f"models-{FORMAT}"
-    folder.mkdir(exist_ok=True)
     for name, fit in KINDS.items():
-        if not (path := folder / f"{name}.jaxsurr").exists():
-            js.save(model := fit(), path)
-            path.with_suffix(".json").write_text(json.dumps(answers(model)[:4].tolist()) + "\n")
+        if not (path := Path(sys.argv[1]) / f"{name}.jaxsurr").exists():
+            js.save(fit(), path)
+        model, recorded = js.load(path, CUSTOM), {}
+        for question in QUESTIONS:
+            with suppress(AttributeError, TypeError, ValueError):  # the model does not offer it
+                recorded[question] = answer(question, model)
+        print(name, *recorded)
+        path.with_suffix(".json").write_text(json.dumps(recorded, ensure_ascii=False) + "\n", "utf-8")

@@ -185,7 +185,7 @@ def test_files_that_are_not_ours_to_write_are_left_alone(tmp_path):
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path):
     path = tmp_path / "runs"
-    path.write_bytes((Path(__file__).parent / "fixtures" / "checkpoint-1.json").read_bytes())
+    path.write_bytes((Path(__file__).parent / "fixtures" / "checkpoints-1/minimize.json").read_bytes())
     stored, (simulator, calls) = js.read_checkpoint(path), counted(crashing_bowl)
     result = minimize(simulator, 8, checkpoint=path)
     assert len(stored.x) == len(calls) == 4 and stored.failures
