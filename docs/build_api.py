@@ -7,32 +7,9 @@ import textwrap
 from pathlib import Path
 
 import jaxsurr as js
+from jaxsurr._model.base import Fitted
 
-# Each public module, with the names that it offers.
-SECTIONS = {
-    "js": "fit predict predict_mean Prediction update loo kfold save load sobol_indices main_effects "
-    "propagate propose explore minimize refine read_checkpoint History",
-    "js.kriging": "fit",
-    "js.vecchia": "fit",
-    "js.many": "fit",
-    "js.linear": "fit band smoother",
-    "js.stochastic": "fit fit_sites group variances allocate",
-    "js.classification": "fit predict_proba predict latent",
-    "js.multifidelity": "fit",
-    "js.gradients": "fit",
-    "js.kernels": "gaussian matern power_exponential cubic weighted_product warped custom",
-    "js.bases": "monomial legendre chebyshev hermite gegenbauer jacobi fourier custom",
-    "js.designs": "random grid chebyshev latin_hypercube sobol accept_reject",
-    "js.draws": "prior posterior paths",
-    "js.criteria": "mse imse_reduction log_expected_improvement probability_of_feasibility "
-    "log_probability_of_feasibility",
-    "js.plot": "curve slices mean_map error_map loo sensitivity main_effects history",
-    "js.sklearn": "Regressor Classifier",
-    "js.objectives": "ml reml cv posterior",
-    "js.optimize": "minimize",
-    "js.gls": "factorise System likelihood_terms least_squares",
-    "js.factors": "cholesky solve_lower inverse log_det",
-}
+MODULES = [name for name in js.__all__ if inspect.ismodule(getattr(js, name))] + ["plot", "sklearn"]
 
 
 def definition(value):
@@ -77,13 +54,17 @@ def entry(name, value):
     blocks = [f"### `{name}`", *([f"`{name}{signature(call, constants)}`"] if call else [])]
     blocks.append(markdown(ast.get_docstring(node)))
     if isinstance(node, ast.ClassDef):
-        members = [f"- `.{each.target.id}`" for each in node.body if isinstance(each, ast.AnnAssign)]
+        fields = [each.target.id for each in node.body if isinstance(each, ast.AnnAssign)]
+        is_fitted_model = issubclass(value, Fitted) and not inspect.isabstract(
+            value
+        )  # whose fields may change
+        members = [f"- `.{field}`" for field in fields if not (field.startswith("_") or is_fitted_model)]
         for label, method in methods.items():
-            if not label.startswith("_"):
-                is_property = "property" in map(ast.unparse, method.decorator_list)
+            if ast.get_docstring(method) and (label == "__call__" or not label.startswith("_")):
+                is_property = any("property" in ast.unparse(each) for each in method.decorator_list)
                 label += "" if is_property else signature(method, constants)
                 members.append(f"- `.{label}`: {ast.get_docstring(method).splitlines()[0]}")
-        blocks.append("\n".join(members))
+        blocks += ["\n".join(members)] if members else []
     return "\n\n".join(blocks)
 
 
@@ -92,11 +73,12 @@ def page():
         "# API reference",
         "Built from the docstrings by `python docs/build_api.py`. `js` is `jaxsurr`.",
     ]
-    blocks.append(" · ".join(f"[{path}](#{path.replace('.', '')})" for path in SECTIONS))
-    for path, names in SECTIONS.items():
-        module = js if path == "js" else getattr(js, path.removeprefix("js."))
+    modules = {"js": js} | {f"js.{name}": getattr(js, name) for name in MODULES}
+    blocks.append(" · ".join(f"[{path}](#{path.replace('.', '')})" for path in modules))
+    for path, module in modules.items():
         blocks += [f"## {path}", markdown(inspect.getdoc(module))]
-        blocks += [entry(f"{path}.{name}", getattr(module, name)) for name in names.split()]
+        values = {f"{path}.{name}": getattr(module, name) for name in module.__all__}
+        blocks += [entry(name, value) for name, value in values.items() if name not in modules]
     return "\n\n".join(blocks) + "\n"
 
 

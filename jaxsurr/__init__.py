@@ -22,14 +22,15 @@ from jaxsurr import (
     stochastic,
     vecchia,
 )
-from jaxsurr.default import fit
+from jaxsurr._default import fit
+from jaxsurr._model.prediction import Prediction, predict, predict_mean
+from jaxsurr._model.updating import update
+from jaxsurr.analysis.cross_validation import kfold, loo
+from jaxsurr.analysis.propagation import propagate
+from jaxsurr.analysis.sensitivity import main_effects, sobol_indices
 from jaxsurr.loops import History, explore, minimize, read_checkpoint, refine
-from jaxsurr.prediction import Prediction, predict, predict_mean, update
-from jaxsurr.propagation import propagate
-from jaxsurr.proposal import propose
+from jaxsurr.loops.proposal import propose
 from jaxsurr.saving import load, save
-from jaxsurr.sensitivity import main_effects, sobol_indices
-from jaxsurr.validation import kfold, loo
 
 __all__ = [
     "History",

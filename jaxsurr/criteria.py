@@ -4,38 +4,47 @@ Each criterion takes any regression model and points as `js.predict` does, gives
 and output, and is differentiable in the points and the model.
 """
 
-from typing import Any
-
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import log_ndtr, ndtr
 from jax.scipy.stats import norm
+from numpy.typing import ArrayLike
 
-from jaxsurr import inputs
-from jaxsurr.compiling import jit
-from jaxsurr.mapping import in_chunks
-from jaxsurr.model import Model, regression
-from jaxsurr.prediction import means, predict
+from jaxsurr import _checks as checks
+from jaxsurr._jax.batching import in_chunks
+from jaxsurr._jax.compile import jit
+from jaxsurr._model.base import HasRuns, Model
+from jaxsurr._model.boundary import as_model_with_runs, as_regression_model
+from jaxsurr._model.prediction import means, predict
+
+__all__ = [
+    "mse",
+    "imse_reduction",
+    "log_expected_improvement",
+    "probability_of_feasibility",
+    "log_probability_of_feasibility",
+]
 
 _TAIL = 4.0  # standard deviations, beyond which φ(u) + uΦ(u) cancels
 
 
-def mse(model: Model, x_new: Any) -> Array:
-    """The mean squared error: the lecture's measure of goodness."""
+def mse(model: Model, x_new: ArrayLike) -> Array:
+    """The mean squared error of the prediction."""
     return predict(model, x_new).var
 
 
 @jit("single")
 def _imse_reduction(model: Model, x: Array, single: bool, reference: Array) -> Array:
-    probe = model.probe(reference)
-    values = in_chunks(lambda rows: model.mse_reduction(rows, probe), x, 256)
+    moments = model.moments(reference)
+    values = model.schema.squeeze(in_chunks(lambda rows: model.mse_reduction(rows, moments), x, 256))
     return values[0] if single else values
 
 
-def imse_reduction(model: Model, x_new: Any, reference: Any) -> Array:
+def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike) -> Array:
     """How far one more run at each point would lower the mean of the MSE over the `reference` points."""
-    compiled, (reference, _) = regression(model), inputs.points(reference, model.layout)
-    return _imse_reduction(compiled, *inputs.points(x_new, model.layout), reference)
+    model, (reference, _) = as_regression_model(model), checks.points(reference, model.schema)
+    return _imse_reduction(model, *checks.points(x_new, model.schema), reference)
 
 
 @jit()
@@ -52,26 +61,30 @@ def log_improvement(gain: Array, std: Array) -> Array:
 
 
 @jit()
-def _lowest(model: Model) -> Array:
-    return jnp.min(means(model, model.runs.x[model.used_rows]), 0)
+def _lowest(model: HasRuns) -> Array:
+    return model.schema.squeeze(jnp.min(means(model, model.sites), 0))
 
 
-def log_expected_improvement(model: Model, x_new: Any, best: Any = None) -> Array:
-    """log E[max(best − y, 0)], accurate however small the improvement.
+def log_expected_improvement(
+    model: Model, x_new: ArrayLike, best: jax.typing.ArrayLike | None = None
+) -> Array:
+    """log E[max(best − y, 0)], accurate however small the improvement (Ament and others, 2023).
 
     By default `best` is the lowest predicted response at a run, which is the lowest y if there is no noise.
     """
     prediction = predict(model, x_new)
-    best = _lowest(model.compiled_form()) if best is None else best
+    best = _lowest(as_model_with_runs(model)) if best is None else best
     return log_improvement(jnp.broadcast_to(best, prediction.mean.shape) - prediction.mean, prediction.std)
 
 
-def log_probability_of_feasibility(model: Model, x_new: Any, limit: Any = 0.0) -> Array:
+def log_probability_of_feasibility(
+    model: Model, x_new: ArrayLike, limit: jax.typing.ArrayLike = 0.0
+) -> Array:
     """log P(y ≤ limit), accurate however small the probability."""
     prediction = predict(model, x_new)
     return log_ndtr((jnp.broadcast_to(limit, prediction.mean.shape) - prediction.mean) / prediction.std)
 
 
-def probability_of_feasibility(model: Model, x_new: Any, limit: Any = 0.0) -> Array:
+def probability_of_feasibility(model: Model, x_new: ArrayLike, limit: jax.typing.ArrayLike = 0.0) -> Array:
     """P(y ≤ limit)."""
     return jnp.exp(log_probability_of_feasibility(model, x_new, limit))

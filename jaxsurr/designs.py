@@ -1,9 +1,9 @@
-"""Where to run a simulator: designs on a box, and samples from a density (lecture section 3.1).
+"""Where to run a simulator: designs on a box, and samples from a density.
 
 `bounds` is (d, 2), a row (lower, upper) for each input, and every function returns points (n, d).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,20 +11,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 
-from jaxsurr import inputs
-from jaxsurr.box import Box
-from jaxsurr.numerics import is_concrete
+from jaxsurr import _checks as checks
+from jaxsurr._jax.pytree import is_concrete
+from jaxsurr.space.box import Box
+
+__all__ = ["random", "grid", "chebyshev", "latin_hypercube", "sobol", "accept_reject"]
 
 _MOST_GRID_POINTS = 10**7
 _MOST_PROPOSALS = 10**8
 
 
-def _tensor(box: Box, n: Any, axis: Callable[[int], np.ndarray]) -> Array:
+def _tensor(box: Box, n: int | Sequence[int], axis: Callable[[int], np.ndarray]) -> Array:
     """All combinations of n points of the unit interval in each input, with the last input fastest."""
     if np.shape(n) not in ((), box.lower.shape):
         raise ValueError(f"n must be one count or one for each of the {len(box.lower)} inputs; got {n}")
-    counts = [inputs.count("n", each) for each in np.broadcast_to(n, box.lower.shape)]
+    counts = [checks.count("n", each) for each in np.broadcast_to(n, box.lower.shape)]
     if (total := np.prod(counts, dtype=float)) > _MOST_GRID_POINTS:
         raise ValueError(
             f"this grid has {total:.3g} points, above the limit of {_MOST_GRID_POINTS:,}; "
@@ -35,18 +39,18 @@ def _tensor(box: Box, n: Any, axis: Callable[[int], np.ndarray]) -> Array:
     )
 
 
-def random(bounds: Any, n: int, *, key: Array) -> Array:
+def random(bounds: ArrayLike, n: int, *, key: Array) -> Array:
     """n independent uniform points."""
     box = Box.of("bounds", bounds)
-    return box.from_unit(jax.random.uniform(key, (inputs.count("n", n), len(box.lower))))
+    return box.from_unit(jax.random.uniform(key, (checks.count("n", n), len(box.lower))))
 
 
-def grid(bounds: Any, n: Any) -> Array:
+def grid(bounds: ArrayLike, n: int | Sequence[int]) -> Array:
     """An evenly spaced grid that includes the ends, with n points an input: one count, or one for each."""
     return _tensor(Box.of("bounds", bounds), n, lambda k: np.linspace(0, 1, k) if k > 1 else np.array([0.5]))
 
 
-def chebyshev(bounds: Any, n: Any, *, key: Array | None = None) -> Array:
+def chebyshev(bounds: ArrayLike, n: int | Sequence[int], *, key: Array | None = None) -> Array:
     """Points that crowd towards the ends, as polynomial interpolation needs.
 
     Without a key, the grid of the n zeros of Tₙ in each input. With one, n points in all, drawn from the
@@ -55,7 +59,8 @@ def chebyshev(bounds: Any, n: Any, *, key: Array | None = None) -> Array:
     box = Box.of("bounds", bounds)
     if key is None:
         return _tensor(box, n, lambda k: np.sin(np.pi / 2 * (np.arange(k) + 0.5) / k) ** 2)
-    return box.from_unit(jnp.sin(jnp.pi / 2 * random([(0, 1)] * len(box.lower), n, key=key)) ** 2)
+    unit = random([(0, 1)] * len(box.lower), checks.count("n", n), key=key)
+    return box.from_unit(jnp.sin(jnp.pi / 2 * unit) ** 2)
 
 
 @partial(jax.jit, static_argnames=("n", "d", "maximin"))
@@ -67,7 +72,7 @@ def _latin_hypercube(key: Array, n: int, d: int, maximin: bool) -> Array:
         return unit
 
     def crowding(unit: Array, pair: Array) -> Array:
-        """log Σ distance⁻¹⁶ from two rows to the rest: Morris and Mitchell's smooth stand-in for maximin."""
+        """log Σ distance⁻¹⁶ from two rows to the rest: Morris and Mitchell's (1995) stand-in for maximin."""
         others = (jnp.arange(n)[:, None] != pair[None]).all(1)[None]
         squares = jnp.sum((unit[pair][:, None] - unit[None]) ** 2, -1)
         return jax.nn.logsumexp(-8 * jnp.log(squares), where=others)
@@ -82,40 +87,40 @@ def _latin_hypercube(key: Array, n: int, d: int, maximin: bool) -> Array:
     )[0]
 
 
-def latin_hypercube(bounds: Any, n: int, *, key: Array, maximin: bool = False) -> Array:
+def latin_hypercube(bounds: ArrayLike, n: int, *, key: Array, maximin: bool = False) -> Array:
     """n points with one in each of n equal slices of every input.
 
     With `maximin`, coordinates are then swapped between points to push the closest ones apart.
     """
     box = Box.of("bounds", bounds)
-    return box.from_unit(_latin_hypercube(key, inputs.count("n", n), len(box.lower), maximin))
+    return box.from_unit(_latin_hypercube(key, checks.count("n", n), len(box.lower), maximin))
 
 
-def _sobol_points(n: int, d: int, seed: Any) -> np.ndarray:
+def _sobol_points(n: int, d: int, seed: int | list[int] | None) -> np.ndarray:
     from scipy.stats import qmc  # slow to import, and needed nowhere else
 
     sequence = qmc.Sobol(d, scramble=seed is not None, rng=np.random.default_rng(seed))
     return sequence.random_base2((n - 1).bit_length())[:n]
 
 
-def net(n: int, d: int, key: Array, dtype: Any) -> Array:
+def shifted_sobol(n: int, d: int, key: Array, dtype: DTypeLike) -> Array:
     """n Sobol points of the unit cube whose binary digits are flipped at random, so the key may be traced."""
     digits = (_sobol_points(n, d, 0) * 2**32).astype(np.uint32)
     return ((digits ^ jax.random.bits(key, (1, d), np.uint32)).astype(dtype) + 0.5) / 2.0**32
 
 
-def sobol(bounds: Any, n: int, *, key: Array | None = None) -> Array:
+def sobol(bounds: ArrayLike, n: int, *, key: Array | None = None) -> Array:
     """The first n points of a Sobol sequence, scrambled if a key is given. Powers of two balance best.
 
     SciPy makes the points, so the key cannot be traced.
     """
-    box, n = Box.of("bounds", bounds), inputs.count("n", n)
+    box, n = Box.of("bounds", bounds), checks.count("n", n)
     seed = None if key is None else np.asarray(jax.random.key_data(key)).tolist()
     return box.from_unit(_sobol_points(n, len(box.lower), seed))
 
 
 def accept_reject(
-    density: Callable[[Array], Array], bounds: Any, n: int, *, ceiling: Any, key: Array
+    density: Callable[[Array], Array], bounds: ArrayLike, n: int, *, ceiling: ArrayLike, key: Array
 ) -> Array:
     """n independent points from a density on the box.
 
@@ -127,8 +132,8 @@ def accept_reject(
         ValueError: if the density is seen outside [0, ceiling], or too few proposals are accepted. Under
             `jit`, the points are NaN instead.
     """
-    box, n = Box.of("bounds", bounds), inputs.count("n", n)
-    ceiling = inputs.number("ceiling", ceiling, jnp.result_type(float).name)
+    box, n = Box.of("bounds", bounds), checks.count("n", n)
+    ceiling = checks.number("ceiling", ceiling, jnp.result_type(float).name)
     batch = max(n, 4096)
 
     def propose(state: tuple[Array, ...]) -> tuple[Array, ...]:

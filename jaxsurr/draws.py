@@ -1,26 +1,31 @@
-"""Draws from a Gaussian process, before or after it has seen data (slides 7 and 12)."""
-
-from typing import Any
+"""Draws from a Gaussian process, before or after it has seen data."""
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 
-from jaxsurr import designs, factors, gls, inputs
-from jaxsurr.box import Box
-from jaxsurr.compiling import jit
+from jaxsurr import _checks as checks
+from jaxsurr import designs, factors, gls
+from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax.batching import map_rows
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.pytree import Record, in_type
+from jaxsurr._model.base import Model, Moments
+from jaxsurr._model.boundary import as_box, as_regression_model
+from jaxsurr._model.outputs import map_outputs, outputs_first, outputs_last
+from jaxsurr._model.prediction import over_points, predict
 from jaxsurr.kernels.base import Kernel
-from jaxsurr.mapping import each
-from jaxsurr.model import Model, outputs_first, outputs_last, region, regression
-from jaxsurr.numerics import dot, in_type
-from jaxsurr.prediction import over_points, predict
-from jaxsurr.process import Probe
-from jaxsurr.records import Record
+from jaxsurr.space.box import Box
+
+__all__ = ["prior", "posterior", "paths"]
 
 SUPPORT = 512  # points at which a path is drawn jointly
 
 
-def standard(key: Array, shape: tuple[int, int], dof: Array | None, dtype: Any) -> Array:
+def standard(key: Array, shape: tuple[int, int], dof: Array | None, dtype: DTypeLike) -> Array:
     """Rows of uncorrelated errors of scale one: normal, or each row jointly Student's t with `dof`."""
     normal, spread = jax.random.split(key)
     errors = jax.random.normal(normal, shape, dtype)
@@ -31,7 +36,7 @@ def standard(key: Array, shape: tuple[int, int], dof: Array | None, dtype: Any) 
     )
 
 
-def _standard_by_output(key: Array, shape: tuple[int, ...], dof: Array | None, dtype: Any) -> Array:
+def _standard_by_output(key: Array, shape: tuple[int, ...], dof: Array | None, dtype: DTypeLike) -> Array:
     """`standard` for each of shape[0] outputs."""
     keys = key[None] if shape[0] == 1 else jax.random.split(key, shape[0])
     dofs = None if dof is None else jnp.broadcast_to(dof, shape[0])
@@ -53,33 +58,40 @@ def _errors(key: Array, covariances: Array, dof: Array | None, count: int) -> Ar
     """Draws (k, count, m) of mean zero from covariances (k, m, m)."""
     outputs, size, _ = covariances.shape
     errors = _standard_by_output(key, (outputs, count, size), dof, covariances.dtype)
-    return dot(errors, each(_factor, covariances).mT)
+    return dot(errors, map_rows(_factor, covariances).mT)
 
 
 def prior(
-    kernel: Kernel, x: Any, count: int = 1, *, key: Array, sigma2: Any = 1.0, dtype: Any = None
+    kernel: Kernel,
+    x: ArrayLike,
+    count: int = 1,
+    *,
+    key: Array,
+    sigma2: ArrayLike = 1.0,
+    dtype: DTypeLike | None = None,
 ) -> Array:
     """Draws (count, m) at x (m, d) or (m,) from the process with mean zero and covariance σ²·kernel.
 
     The kernel's parameters must all be given.
     """
-    dtype = inputs.precision(dtype)
-    x = inputs.array("x", x, dtype)
-    x = inputs.finite("x", x[:, None] if x.ndim == 1 else x)
-    inputs.check_covariance_size(len(x))
-    covariance = inputs.number("sigma2", sigma2, dtype) * in_type(kernel, x)(x)
-    return _errors(key, covariance[None], None, inputs.count("count", count))[0]
+    dtype = checks.precision(dtype)
+    x = checks.array("x", x, dtype)
+    x = checks.finite("x", x[:, None] if x.ndim == 1 else x)
+    checks.check_covariance_size(len(x))
+    covariance = checks.number("sigma2", sigma2, dtype) * in_type(kernel, x)(x)
+    return _errors(key, covariance[None], None, checks.count("count", count))[0]
 
 
-def posterior(model: Model, x_new: Any, count: int = 1, *, key: Array, noisy: bool = False) -> Array:
+def posterior(model: Model, x_new: ArrayLike, count: int = 1, *, key: Array, noisy: bool = False) -> Array:
     """Joint draws (count, m), or (count, m, k) for several outputs, of a fitted model's response.
 
     They have the mean and covariance of `js.predict(model, x_new, noisy, full_cov=True)`.
     """
-    x, single = inputs.points(x_new, model.layout)
+    x, single = checks.points(x_new, model.schema)
     prediction = predict(model, x, noisy, full_cov=True)
-    errors = _errors(key, outputs_first(prediction.cov, 2), prediction.dof, inputs.count("count", count))
-    values = prediction.mean[None] + outputs_last(errors, model.layout)
+    covariances = jnp.reshape(prediction.cov, (len(x), len(x), -1))  # type: ignore[arg-type]
+    errors = _errors(key, outputs_first(covariances), prediction.dof, checks.count("count", count))
+    values = prediction.mean[None] + model.schema.squeeze(outputs_last(errors))
     return values[:, 0] if single else values
 
 
@@ -87,15 +99,16 @@ class Paths(Record):
     """Functions drawn from a fitted model. Call it with points, as for `js.predict`."""
 
     model: Model
-    support: Probe
+    support: Moments
     lower: Array  # (k, s, s): the factor of the covariance at the support
     errors: Array  # (k, count, s + 1): standard draws, the last of them for what the support cannot explain
 
     def at(self, x: Array) -> Array:
-        """The paths (m, count) or (m, count, k) at checked points x (m, d)."""
+        """The paths (m, count, k) at checked points x (m, d)."""
 
-        def of_output(row: tuple[Array, ...]) -> Array:
-            lower, errors, covariance, variance, typical = row
+        def of_output(
+            lower: Array, errors: Array, covariance: Array, variance: Array, typical: Array
+        ) -> Array:
             # The last feature is negligible but far from the support, where it alone is left.
             far = 0.03 * variance / jnp.sqrt(variance + typical)
             features = jnp.concatenate([factors.solve_lower(lower, covariance), far[None]])
@@ -105,36 +118,41 @@ class Paths(Record):
             return dot(errors, features).T * stretch[:, None]
 
         def of_points(model: Model, x: Array) -> Array:
-            probe = model.probe(x)
-            covariance = outputs_first(model.between(self.support, probe), 2)
-            variances = outputs_first(probe.var), outputs_first(self.support.var).mean(1)
-            errors = each(of_output, (self.lower, self.errors, covariance, *variances))
-            return probe.mean[:, None] + outputs_last(errors, model.layout)
+            moments = model.moments(x)
+            covariance = outputs_first(model.cross_covariance(self.support, moments))
+            variances = moments.var.T, self.support.var.mean(0)
+            errors = map_outputs(of_output, self.lower, self.errors, covariance, *variances)
+            return moments.mean[:, None] + outputs_last(errors)
 
         return over_points(of_points, self.model, x, width=self.lower.shape[1] + self.errors.shape[1])
 
-    def __call__(self, x_new: Any) -> Array:
+    def __call__(self, x_new: ArrayLike) -> Array:
         """The paths (count, m), or (count, m, k) for several outputs. One point (d,) gives no m axis."""
-        x, single = inputs.points(x_new, self.model.layout)
-        return _values(self.replace(model=self.model.compiled_form()), x, single)
+        x, single = checks.points(x_new, self.model.schema)
+        return _values(self, x, single)
 
 
 @jit("single")
 def _values(paths: Paths, x: Array, single: bool) -> Array:
-    return paths.at(x)[0] if single else paths.at(x).swapaxes(0, 1)
+    values = paths.model.schema.squeeze(paths.at(x))
+    return values[0] if single else values.swapaxes(0, 1)
 
 
 @jit("count", "points")
 def paths_in(model: Model, box: Box, count: int, points: int, key: Array) -> Paths:
     """`paths`, for checked arguments."""
     place, draw = jax.random.split(key)
-    support = model.probe(box.from_unit(designs.net(points, len(box.lower), place, box.lower.dtype)))
-    covariances = outputs_first(model.between(support, support), 2)
+    support = model.moments(
+        box.from_unit(designs.shifted_sobol(points, len(box.lower), place, box.lower.dtype))
+    )
+    covariances = outputs_first(model.cross_covariance(support, support))
     errors = _standard_by_output(draw, (len(covariances), count, points + 1), model.dof, box.lower.dtype)
-    return Paths(model, support, each(_factor, (covariances + covariances.mT) / 2), errors)
+    return Paths(model, support, map_rows(_factor, (covariances + covariances.mT) / 2), errors)
 
 
-def paths(model: Model, count: int = 1, *, key: Array, bounds: Any = None, points: int = SUPPORT) -> Paths:
+def paths(
+    model: Model, count: int = 1, *, key: Array, bounds: Bounds | None = None, points: int = SUPPORT
+) -> Paths:
     """Draws of a fitted model's response as smooth functions, to evaluate anywhere and to differentiate.
 
     Each is drawn jointly at quasi-random `points` and kriged between them. The paths have the model's mean
@@ -146,6 +164,6 @@ def paths(model: Model, count: int = 1, *, key: Array, bounds: Any = None, point
     Returns:
         A function from points (m, d) to values (count, m), which is also a pytree.
     """
-    compiled, box = regression(model), region(model, bounds)
-    inputs.check_covariance_size(points := inputs.count("points", points))
-    return paths_in(compiled, box, inputs.count("count", count), points, key).replace(model=model)
+    model, box = as_regression_model(model), as_box(model, bounds)
+    checks.check_covariance_size(points := checks.count("points", points))
+    return paths_in(model, box, checks.count("count", count), points, key).replace(model=model)

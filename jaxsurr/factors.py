@@ -1,4 +1,4 @@
-"""Triangular factors and solves. Each is JAX's own, made safe to batch by `one_at_a_time`."""
+"""Triangular factors and solves. Each is JAX's own, made safe to batch with `vmap` on a CPU."""
 
 from functools import partial
 
@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxsurr.compiling import one_at_a_time
-from jaxsurr.numerics import dot
+from jaxsurr._jax.compile import one_at_a_time
+from jaxsurr._jax.numerics import dot
+
+__all__ = ["cholesky", "solve_lower", "inverse", "log_det"]
 
 
 def _substitution(transposed: bool) -> custom_vmap:

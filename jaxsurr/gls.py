@@ -11,9 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxsurr._jax.numerics import dot, eps
+from jaxsurr._jax.pytree import Record
 from jaxsurr.factors import cholesky, inverse, log_det, qr, solve_lower
-from jaxsurr.numerics import dot, eps
-from jaxsurr.records import Record
+
+__all__ = ["factorise", "System", "likelihood_terms", "least_squares"]
 
 
 def jitter(rows: Array) -> Array:

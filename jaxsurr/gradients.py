@@ -1,4 +1,4 @@
-"""Gradient-enhanced kriging: exact conditioning on responses and their derivatives.
+"""Gradient-enhanced kriging: exact conditioning on responses and derivatives (Morris and others, 1993).
 
 An observation is a row (x, v) of 2d numbers: the response at x if v is zero, else its derivative along v.
 Kernels and bases extend to such rows by automatic differentiation, and the rest is ordinary kriging.
@@ -11,22 +11,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 
-from jaxsurr import bases, gls, inputs, kernels
-from jaxsurr.bases.base import Basis, as_basis
-from jaxsurr.box import Box
-from jaxsurr.compiling import jit
-from jaxsurr.estimation import Method, condition, sealed
-from jaxsurr.estimators import Estimator
+from jaxsurr import _checks as checks
+from jaxsurr import bases, gls, kernels
+from jaxsurr._gp.estimation import FitOptions, fit_posterior, nan_if_failed
+from jaxsurr._gp.losses import Estimator
+from jaxsurr._gp.problem import ScaledProblem, standardise
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.numerics import eps
+from jaxsurr._jax.pytree import in_type, is_concrete
+from jaxsurr._model.base import Folds
+from jaxsurr._model.boundary import raise_or_attach_schema
+from jaxsurr._model.cleaning import clean_runs
+from jaxsurr._model.dataset import Runs
+from jaxsurr._model.padding import padded
+from jaxsurr._model.schema import Schema
+from jaxsurr._model.status import Code, Status
+from jaxsurr.bases.base import Basis, BasisLike, as_basis
 from jaxsurr.kernels.base import Kernel
-from jaxsurr.kriging import Kriging
-from jaxsurr.model import Folds, Model, anonymous, finish
-from jaxsurr.numerics import eps, in_type, is_concrete
-from jaxsurr.parameters import Search
-from jaxsurr.problem import Problem, pose
-from jaxsurr.runs import Runs
-from jaxsurr.screening import noise_form, screen
-from jaxsurr.status import Code, Status
+from jaxsurr.kernels.parameters import ParameterVector
+from jaxsurr.kriging.model import UniversalKriging
+from jaxsurr.kriging.multioutput import SharedPosterior
+from jaxsurr.space.box import Box
+
+__all__ = ["fit"]
 
 _FLEXIBLE = kernels.warped(kernels.weighted_product(kernels.matern(2.5)))
 _CONSTANT = bases.monomial(0)
@@ -68,17 +78,16 @@ class ObservedBasis(Basis):
         return self.replace(base=self.base.over(_inputs_of(box)))
 
     def conditioned(self, box: Box) -> tuple[Basis, Array | None]:
-        twin, back = self.base.conditioned(_inputs_of(box))
-        return ObservedBasis(twin), back
+        working, back = self.base.conditioned(_inputs_of(box))
+        return ObservedBasis(working), back
 
 
-class Enhanced(Kriging):
-    """A kriging model of responses and gradients. Its process has the runs first, then the derivatives."""
+class GradientEnhanced(UniversalKriging):
+    """A kriging model of responses and gradients. Its posterior has the runs first, then the derivatives."""
 
     owners: Array  # the run of each derivative, in floating point so that the model passes through `grad`
 
     title = "Gradient-enhanced kriging"
-    extended = Model.extended  # type: ignore[assignment]
 
     @property
     def kernel(self) -> Any:
@@ -88,21 +97,21 @@ class Enhanced(Kriging):
     def trend(self) -> Basis:
         return super().trend.base  # type: ignore[attr-defined]
 
-    def _seen(self, x: Array) -> Array:
+    def _kernel_inputs(self, x: Array) -> Array:
         return jnp.concatenate([x, jnp.zeros_like(x)], 1)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        rows = len(self.given.x)
+        rows = len(self.runs.x)
         labels = folds.labels if folds else jnp.arange(rows)
         together = Folds(jnp.concatenate([labels, labels[self.owners.astype(int)]]), rows, len(self.owners))
         mean, variance = super().held_out(together, noisy)
         return mean[:rows], variance[:rows]
 
 
-def _too_rough(method: Method, problem: Problem) -> Array:
+def _too_rough(options: FitOptions, problem: ScaledProblem) -> Array:
     """Whether the kernel's curvature at zero, by autodiff, is not the limit of its differences."""
-    search = Search(method.kernel.unknowns(problem.box))
-    kernel = search.fill(search.vector("start").astype(problem.scale.dtype)) if search.names else search.tree
+    vector = ParameterVector(options.kernel.unknowns(problem.box))
+    kernel = vector.fill(vector.vector("start").astype(problem.scale.dtype)) if vector.names else vector.tree
     x = problem.runs.x[:1, : len(problem.box.lower) // 2]
     steps = jnp.diag(jnp.broadcast_to(kernel.base.theta, x.shape[1:])) * eps(x) ** 0.25
     slopes = jnp.concatenate([jnp.broadcast_to(x, steps.shape), steps], 1)
@@ -110,14 +119,12 @@ def _too_rough(method: Method, problem: Problem) -> Array:
     return ~jnp.all(jnp.abs(2 * (1 - kernel.base(x + steps, x)[:, 0]) - curvature) < 0.1 * curvature)
 
 
-@jit("layout")
-def _fit(
-    given: Runs, entries: Array, slopes: Runs, method: Method, basis: Basis, layout: inputs.Layout
-) -> Enhanced:
+@jit()
+def _fit(given: Runs, entries: Array, slopes: Runs, options: FitOptions, basis: Basis) -> GradientEnhanced:
     """`slopes` holds the derivatives whose places in the flattened table (n, d) are `entries`."""
-    method, basis = in_type((method, basis), given.y)
-    runs, status, _ = screen(given, Status.clean(given.y.dtype), method.noise_form != "estimated")
-    owner, axis = jnp.divmod(entries, layout.inputs)
+    options, basis = in_type((options, basis), given.y)
+    runs, status, _ = clean_runs(given.column(0), Status.clean(given.y.dtype), not options.noise.estimated)
+    owner, axis = jnp.divmod(entries, given.x.shape[1])
     # Derivatives are taken per box width, which gives them the units of y.
     width = jax.lax.stop_gradient(Box.around(runs.x).width)
     slopes, sound = Runs(
@@ -127,41 +134,39 @@ def _fit(
         slopes.mask * runs.mask[owner],
     ).cleaned()
     slopes = jax.tree.map(jnp.nan_to_num, slopes)  # if none is in use, there was no sound one to copy
-    runs = runs.replace(x=jnp.pad(runs.x, ((0, 0), (0, layout.inputs))))
-    problem = pose(jax.tree.map(lambda *rows: jnp.concatenate(rows), runs, slopes), ObservedBasis(basis))
-    problem = problem.replace(scatter=jnp.concatenate([jnp.ones_like(runs.y), jnp.zeros_like(slopes.y)]))
+    runs = runs.replace(x=jnp.pad(runs.x, ((0, 0), (0, given.x.shape[1]))))
+    problem = standardise(
+        jax.tree.map(lambda *rows: jnp.concatenate(rows), runs, slopes), ObservedBasis(basis)
+    )
+    problem = problem.replace(
+        nugget_weights=jnp.concatenate([jnp.ones_like(runs.y), jnp.zeros_like(slopes.y)])
+    )
 
-    method = method.replace(kernel=ObservedKernel(method.kernel))
-    status = status.flag(~sound, Code.BAD_VALUES).flag(_too_rough(method, problem), Code.TOO_ROUGH)
-    process, status = sealed(*condition(problem, method, status))
-    return Enhanced(
-        layout,
-        status,
-        process,
-        given,
-        method.objective,
-        method.noise_form,
-        pins=False,
-        owners=owner.astype(width.dtype),
+    options = options.replace(kernel=ObservedKernel(options.kernel))
+    status = status.flag(~sound, Code.BAD_VALUES).flag(_too_rough(options, problem), Code.TOO_ROUGH)
+    posterior, status = nan_if_failed(*fit_posterior(problem, options, status))
+    shared = SharedPosterior.of(posterior)
+    return GradientEnhanced(
+        Schema.blank(given), status, given, shared, options.objective, False, owner.astype(width.dtype)
     )
 
 
 def fit(
-    x: Any,
-    y: Any,
-    gradients: Any,
+    x: ArrayLike,
+    y: ArrayLike,
+    gradients: ArrayLike,
     kernel: Kernel = _FLEXIBLE,
-    trend: Basis | Callable[[Array], Any] | None = _CONSTANT,
+    trend: BasisLike | None = _CONSTANT,
     objective: Estimator = "posterior",
-    noise: Any = 0.0,
-    sigma2: Any = None,
+    noise: ArrayLike | None = 0.0,
+    sigma2: ArrayLike | None = None,
     tol: float | None = None,
     *,
-    gradient_noise: Any = 0.0,
-    gradient_mask: Any = None,
-    mask: Any = None,
-    dtype: Any = None,
-) -> Enhanced:
+    gradient_noise: ArrayLike = 0.0,
+    gradient_mask: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+) -> GradientEnhanced:
     """Fit a kriging model to responses and their gradients, as from an adjoint solver or `jax.grad`.
 
     Args:
@@ -174,15 +179,14 @@ def fit(
     The other arguments and the result are those of `js.kriging.fit`. The limit on rows counts the runs and
     each derivative. `js.loo` leaves a run out with its gradient.
     """
-    runs, layout = inputs.training(x, y, noise, mask, dtype)
-    slopes = inputs.derivatives(gradients, gradient_noise, gradient_mask, runs, layout)
+    runs, schema = checks.training(x, y, noise, mask, dtype)
+    slopes = checks.derivatives(gradients, gradient_noise, gradient_mask, runs, schema)
     entries = np.flatnonzero(slopes.mask) if is_concrete(slopes.mask) else np.arange(len(slopes.mask))
-    inputs.check_exact_size(layout.rows + len(entries))
+    checks.check_exact_size(schema.rows + len(entries))
     if not len(entries):
         raise ValueError("gradient_mask leaves no gradients; use js.kriging.fit")
-    form = noise_form(noise)
-    method = Method.of(layout.dtype, kernel, form, objective, sigma2, tol)
-    method = method.replace(known_noise=method.known_noise or not inputs.is_zero(gradient_noise))
-    chosen = inputs.padded((entries, jax.tree.map(lambda leaf: leaf[entries], slopes)))
-    model = _fit(inputs.padded(runs), *chosen, method, as_basis(trend), anonymous(layout))
-    return finish(model, layout)
+    treatment = schema.noise._replace(known=schema.noise.known or not checks.is_zero(gradient_noise))
+    options = FitOptions.of(schema.dtype, kernel, treatment, objective, sigma2, tol)
+    chosen = padded((entries, jax.tree.map(lambda leaf: leaf[entries], slopes)))
+    model = _fit(padded(runs), *chosen, options, as_basis(trend))
+    return raise_or_attach_schema(model, schema)

@@ -1,52 +1,59 @@
 """Many independent fits in one call: outputs, bootstrap samples, or data sets of different sizes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh
+from numpy.typing import ArrayLike
 
-from jaxsurr import inputs, kriging, text
-from jaxsurr.box import Box
-from jaxsurr.compiling import jit
-from jaxsurr.mapping import batched, on_mesh, spread
-from jaxsurr.model import Folds, Model, outputs_last, regression
-from jaxsurr.numerics import is_concrete, pick
-from jaxsurr.process import Probe
-from jaxsurr.records import static
-from jaxsurr.runs import Runs
-from jaxsurr.status import Code
+from jaxsurr import _checks as checks
+from jaxsurr import kriging
+from jaxsurr._jax.batching import map_in_batches, on_mesh, shard_rows
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.pytree import PyTree, is_concrete, label, pick
+from jaxsurr._model import text
+from jaxsurr._model.base import HasRuns, Model
+from jaxsurr._model.boundary import as_model_with_runs
+from jaxsurr._model.outputs import IndependentOutputs, SingleOutput
+from jaxsurr._model.status import Code
+from jaxsurr.space.box import Box
+
+__all__ = ["fit"]
+
+T = TypeVar("T")
 
 
-class Batch(Model):
+class Batch(IndependentOutputs):
     """Models of several data sets. To `js.predict` they are the outputs of one model; `batch[i]` is one."""
 
-    models: Any  # stacked
-    sizes: tuple[int, ...] = static()  # the rows of each data set
+    models: HasRuns  # stacked
+    sizes: tuple[int, ...] = label()  # the rows of each data set
 
     def __len__(self) -> int:
-        return len(self.layout.outputs or ())
+        return len(self.schema.outputs)
 
     def __getitem__(self, index: int) -> Any:
-        name = (self.layout.outputs or ())[index]
-        layout = self.layout._replace(rows=self.sizes[index], outputs=None, response=name)
-        return pick(self.models, index).replace(layout=layout)
+        own = self.schema._replace(
+            rows=self.sizes[index], outputs=(self.schema.outputs[index],), output_axis=False
+        )
+        return pick(self.models, index).described_by(own)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
 
-    def compiled_form(self) -> Self:
-        return super().compiled_form().replace(sizes=())
-
-    def _each(self, function: Callable[..., Any], points: int, *others: Any) -> Any:
-        return batched(lambda row: function(*row), (self.models, *others), points * self.models.layout.rows)
-
     @property
-    def runs(self) -> Runs:
-        raise TypeError("each model of a batch has its own runs: take one model, as batch[i]")
+    def _rows(self) -> int:
+        return self.models.runs.x.shape[-2]
+
+    def for_each_output(self, function: Callable[..., T], points: int, *stacked: PyTree) -> T:
+        def of_model(own: tuple[PyTree, ...]) -> T:
+            return function(SingleOutput(own[0]), *own[1:])
+
+        return map_in_batches(of_model, (self.models, *stacked), points * self._rows)
 
     @property
     def extent(self) -> Box:
@@ -55,7 +62,7 @@ class Batch(Model):
 
     @property
     def width(self) -> int:
-        return self.models.layout.rows + len(self)
+        return self._rows + len(self)
 
     @property
     def noise(self) -> Array:
@@ -71,23 +78,6 @@ class Batch(Model):
     def dof(self) -> Array | None:
         return self.models.dof
 
-    def mean_at(self, x: Array) -> Array:
-        return self._each(lambda model: model.mean_at(x), len(x)).T
-
-    def probe(self, x: Array) -> Probe:
-        probes = self._each(lambda model: model.probe(x), len(x))
-        return Probe(probes.mean.T, probes.var.T, probes)
-
-    def noise_at(self, x: Array, probe: Probe) -> Array:
-        return self._each(lambda model, probe: model.noise_at(x, probe), len(x), probe.parts).T
-
-    def between(self, a: Probe, b: Probe) -> Array:
-        matrices = self._each(lambda model, a, b: model.between(a, b), len(a.mean), a.parts, b.parts)
-        return outputs_last(matrices, self.layout)
-
-    def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        raise TypeError("each model of a batch has its own runs: validate one model, as js.loo(batch[i])")
-
     def summary(self) -> str:
         codes = np.asarray(self.models.status.code)
         sizes = f"{min(self.sizes)} to " * (min(self.sizes) < max(self.sizes)) + str(max(self.sizes))
@@ -95,32 +85,39 @@ class Batch(Model):
             Code(code).name.lower().replace("_", " "): str((codes == code).sum()) for code in set(codes)
         }
         heading = (
-            f"{len(self)} {type(self.models).__name__} models of {sizes} runs, {self.layout.inputs} inputs"
+            f"{len(self)} {type(self.models).__name__} models of {sizes} runs, {self.schema.inputs} inputs"
         )
         return "\n".join([heading, *text.fields(outcomes)])
 
 
 @jit("fit", "held", "mesh")
-def _fit(rows: dict[str, Any], shared: Any, fit: Any, held: Any, mesh: Mesh | None) -> Any:
+def _fit(
+    rows: dict[str, Array],
+    shared: PyTree,
+    fit: Callable[..., Model],
+    held: tuple[Any, Any],
+    mesh: Mesh | None,
+) -> HasRuns:
     """`shared` holds the arrays among the options, and `held` the rest of them with their structure."""
 
-    def one(arrays: Any, row: dict[str, Any]) -> Model:
+    def one(arrays: PyTree, row: dict[str, Array]) -> HasRuns:
         leaves = [value if array is None else array for array, value in zip(arrays, held[0], strict=True)]
         given = dict(row)
         model = fit(given.pop("x"), given.pop("y"), **given, **jax.tree.unflatten(held[1], leaves))
-        regression(model)
-        return model
+        return as_model_with_runs(model)
 
     width = 20 * rows["y"].shape[1] ** 2
-    return spread(lambda shared, rows: batched(partial(one, shared), rows, width), shared, rows, mesh)
+    return shard_rows(
+        lambda shared, rows: map_in_batches(partial(one, shared), rows, width), shared, rows, mesh
+    )
 
 
 def fit(
-    x: Any,
-    y: Any,
+    x: ArrayLike | Sequence[ArrayLike],
+    y: ArrayLike | Sequence[ArrayLike],
     fit: Callable[..., Model] = kriging.fit,
     *,
-    mask: Any = None,
+    mask: ArrayLike | Sequence[ArrayLike] | None = None,
     keep_failed: bool = False,
     mesh: Mesh | None = None,
     **options: Any,
@@ -140,8 +137,8 @@ def fit(
         A batch, whose predictions (m, sets) have a column for each model. `batch[i]` is an ordinary model,
         and `.models` holds them all, stacked as by `jax.vmap`.
     """
-    own = {name: options.pop(name) for name in ("noise", "weights") if inputs.is_per_set(options.get(name))}
-    rows, layout, sizes = inputs.data_sets(x, y, mask, own, options.get("dtype"), not keep_failed)
+    own = {name: options.pop(name) for name in ("noise", "weights") if checks.is_per_set(options.get(name))}
+    rows, schema, sizes = checks.data_sets(x, y, mask, own, options.get("dtype"), not keep_failed)
     leaves, structure = jax.tree.flatten(options)
     arrays = [leaf if isinstance(leaf, np.ndarray | Array) else None for leaf in leaves]
     held = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
@@ -153,4 +150,4 @@ def fit(
             "other fits are returned."
         )
     # The batch as a whole serves as long as any of its models does.
-    return Batch(layout, pick(models.status, models.status.code.argmin()), models, sizes)
+    return Batch(schema, pick(models.status, models.status.code.argmin()), models, sizes)

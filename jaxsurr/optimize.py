@@ -6,18 +6,23 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array, lax
+from numpy.typing import ArrayLike
 
-from jaxsurr.compiling import one_at_a_time
-from jaxsurr.numerics import dot, eps
+from jaxsurr._jax.compile import one_at_a_time
+from jaxsurr._jax.numerics import dot, eps
+from jaxsurr._jax.pytree import PyTree, choose
+
+__all__ = ["minimize"]
 
 # A function of the vector t and of any pytree of data.
-Objective = Callable[[Array, Any], Array]
+Objective = Callable[[Array, PyTree], Array]
 
 _MEMORY = 30  # L-BFGS pairs kept
 _LONGEST_STEP = 2.0  # in any one coordinate
-_MOST_RETREATS = 6  # failed trials along one direction, before rounding is taken to be the cause
+_MOST_BACKTRACKS = 6  # failed trials along one direction, before rounding is taken to be the cause
 
 
 class Minimum(NamedTuple):
@@ -41,21 +46,21 @@ def _movable(t: Array, gradient: Array, bounds: Array) -> Array:
     return ~((t <= bounds[:, 0]) & (gradient >= 0) | (t >= bounds[:, 1]) & (gradient <= 0))
 
 
-def choose(condition: Array, a: Any, b: Any) -> Any:
-    """The pytree a where `condition` holds, else b."""
-    return jax.tree.map(partial(jnp.where, condition), a, b)
-
-
 class _Iterate(NamedTuple):
     t: Array
     value: Array
     gradient: Array
     direction: Array
-    memory: Any
+    memory: optax.OptState
 
 
 def _lbfgs(
-    rival: Any, function: Callable[[Array], Array], starts: Array, bounds: Array, tol: Array, budget: Array
+    abandon_above: Array | None,
+    function: Callable[[Array], Array],
+    starts: Array,
+    bounds: Array,
+    tol: Array,
+    budget: Array,
 ) -> Minimum:
     """Projected L-BFGS from the best of `starts` (k, p).
 
@@ -68,7 +73,7 @@ def _lbfgs(
     blank = blank._replace(weights_memory=blank.weights_memory.astype(zero.dtype))
 
     def turn(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        best, step, retreats, count, _ = state
+        best, step, backtracks, count, _ = state
         screening = count < len(starts)
         stepped = jnp.clip(best.t + step * best.direction, bounds[:, 0], bounds[:, 1])
         t = jnp.where(screening, starts[jnp.minimum(count, len(starts) - 1)], stepped)
@@ -82,8 +87,8 @@ def _lbfgs(
         improved = jnp.where(screening, gain > 0, (gain > -1e-4 * slope) | levelled)
         accepted = improved & jnp.isfinite(value) & (screening | (slope < 0))
 
-        # Powell's damping keeps the curvature positive without a Wolfe search, and lengthens the
-        # steps on flat ground. The Hessian that optax implies maps `move` to −step·gradient.
+        # Powell's damping keeps the curvature positive without a Wolfe search. With s = move, y the change
+        # in the gradient and Bs = −step·gradient, y becomes w·y + (1 − w)·Bs, so that sᵀy ≥ 0.2·sᵀBs.
         weight = jnp.where(
             end_slope - slope < -0.2 * step * slope,
             0.8 * step * slope / (end_slope - slope + step * slope),
@@ -96,9 +101,9 @@ def _lbfgs(
         direction, memory = direct.update(pull, memory, t)
         direction = jnp.where(movable, -direction, 0.0)
 
-        enough = tol if rival is None else tol + 1e-3 * jnp.maximum(value - rival, 0.0)
+        enough = tol if abandon_above is None else tol + 1e-3 * jnp.maximum(value - abandon_above, 0.0)
         settled = (-jnp.sum(pull * direction) <= 2 * enough) & (gain <= 10 * enough) | jnp.all(pull == 0)
-        stuck = (retreats >= _MOST_RETREATS) | (slope <= 0) & (-slope <= 0.1 * tol)
+        stuck = (backtracks >= _MOST_BACKTRACKS) | (slope <= 0) & (-slope <= 0.1 * tol)
         shorter = step * jnp.clip(jnp.nan_to_num(slope / (2 * (slope + gain))), 0.1, 0.5)
         return (
             choose(accepted, _Iterate(t, value, gradient, direction, memory), best),
@@ -107,7 +112,7 @@ def _lbfgs(
                 jnp.minimum(1.0, _LONGEST_STEP / jnp.max(jnp.abs(direction))),
                 jnp.where(screening, step, shorter),
             ),
-            jnp.where(accepted | screening, 0, retreats + 1),
+            jnp.where(accepted | screening, 0, backtracks + 1),
             count + 1,
             ~screening & jnp.where(accepted, settled, stuck),
         )
@@ -119,7 +124,7 @@ def _lbfgs(
 
 
 def _descend(
-    optimizer: Any,
+    optimizer: optax.GradientTransformation,
     function: Callable[[Array], Array],
     starts: Array,
     bounds: Array,
@@ -155,7 +160,7 @@ def _descend(
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
-def follow(objective: Objective, t: Array, data: Any, bounds: Array) -> Array:
+def implicit_argmin(objective: Objective, t: Array, data: PyTree, bounds: Array) -> Array:
     """A minimiser t of `objective(t, data)`, given the derivative in `data` that a minimiser has.
 
     The gradient stays zero along coordinates strictly inside `bounds`, so dt = −H⁻¹·d(gradient) there
@@ -164,12 +169,12 @@ def follow(objective: Objective, t: Array, data: Any, bounds: Array) -> Array:
     return t
 
 
-@follow.defjvp
-def _follow_jvp(
+@implicit_argmin.defjvp
+def _implicit_argmin_jvp(
     objective: Objective, primals: tuple[Any, ...], tangents: tuple[Any, ...]
 ) -> tuple[Array, Array]:
     _, data, bounds = primals
-    t = follow(objective, *primals)
+    t = implicit_argmin(objective, *primals)
     gradient = jax.grad(objective)
     inside = ((t > bounds[:, 0]) & (t < bounds[:, 1])).astype(t.dtype)
     # A column at a time, so that memory does not grow with the number of parameters.
@@ -180,22 +185,22 @@ def _follow_jvp(
     return t, -inside * dot(response, inside * push)
 
 
-def search(
+def minimize_no_grad(
     objective: Objective,
-    data: Any,
-    starts: Any,
-    bounds: Any,
-    tol: Any,
-    budget: Any,
-    optimizer: Any = None,
-    rival: Any = None,
+    data: PyTree,
+    starts: Array,
+    bounds: Array | np.ndarray,
+    tol: Array | float,
+    budget: Array | int,
+    optimizer: optax.GradientTransformation | None = None,
+    abandon_above: Array | None = None,
 ) -> Minimum:
     """`minimize`, without derivatives in the data.
 
-    If only values below `rival` are of use, L-BFGS gives up once it is too slow to get there.
+    If only values below `abandon_above` are of use, L-BFGS gives up once it is too slow to get there.
     """
     data, starts, bounds, tol = lax.stop_gradient((data, starts, bounds, tol))
-    method = partial(_lbfgs, rival) if optimizer is None else partial(_descend, optimizer)
+    method = partial(_lbfgs, abandon_above) if optimizer is None else partial(_descend, optimizer)
 
     def one(starts: Array) -> Minimum:
         return method(lambda t: objective(t, data), starts, bounds, tol, budget)
@@ -209,12 +214,12 @@ def search(
 
 def minimize(
     objective: Objective,
-    data: Any,
-    starts: Any,
-    bounds: Any,
-    tol: Any = 1e-6,
-    budget: Any = 200,
-    optimizer: Any = None,
+    data: PyTree,
+    starts: ArrayLike,
+    bounds: ArrayLike,
+    tol: Array | float = 1e-6,
+    budget: Array | int = 200,
+    optimizer: optax.GradientTransformation | None = None,
 ) -> Minimum:
     """Minimise `objective(t, data)` over t (p,) within `bounds` (p, 2).
 
@@ -229,6 +234,6 @@ def minimize(
         optimizer: an optax optimiser, or None for L-BFGS.
     """
     starts, bounds = jnp.asarray(starts), jnp.asarray(bounds)
-    looped = one_at_a_time(lambda given: search(objective, optimizer=optimizer, **given))
+    looped = one_at_a_time(lambda given: minimize_no_grad(objective, optimizer=optimizer, **given))
     found = looped(lax.stop_gradient(dict(data=data, starts=starts, bounds=bounds, tol=tol, budget=budget)))
-    return found._replace(t=follow(objective, found.t, data, bounds))
+    return found._replace(t=implicit_argmin(objective, found.t, data, bounds))

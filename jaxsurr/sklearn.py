@@ -5,23 +5,25 @@ from typing import Any, Self
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxsurr import classification, default
-from jaxsurr.prediction import predict, predict_mean
+from jaxsurr import _default, classification
+from jaxsurr._model.base import Fitted
+from jaxsurr._model.prediction import predict, predict_mean
 
-__all__ = ["Classifier", "Regressor"]
+__all__ = ["Regressor", "Classifier"]
 
 
-def _kept(estimator: Any, model: Any) -> Any:
+def _kept(estimator: BaseEstimator, model: Fitted) -> Any:
     """A model with the names of the features. Its arrays are NumPy's, which no unpickling cuts to float32."""
     names = tuple(getattr(estimator, "feature_names_in_", ())) or None
-    return jax.device_get(model.replace(layout=model.layout._replace(names=names)))
+    return jax.device_get(model.replace(schema=model.schema._replace(names=names)))
 
 
-def _points(estimator: Any, X: Any) -> np.ndarray:
+def _points(estimator: BaseEstimator, X: ArrayLike) -> np.ndarray:
     check_is_fitted(estimator)
     return validate_data(estimator, X, reset=False)
 
@@ -47,13 +49,13 @@ class Regressor(RegressorMixin, BaseEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X (n, d) and y (n,) or (n, k)."""
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
-        self.model_ = _kept(self, (self.method or default.fit)(X, y, **self.options or {}))
+        self.model_ = _kept(self, (self.method or _default.fit)(X, y, **self.options or {}))
         return self
 
-    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
         """The predicted mean, and if asked the standard deviation or covariance, without noise."""
         X = _points(self, X)
         if return_std and return_cov:
@@ -76,7 +78,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def __init__(self, options: dict[str, Any] | None = None) -> None:
         self.options = options
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X (n, d) and labels y (n,)."""
         X, y = validate_data(self, X, y, ensure_min_samples=2)
         check_classification_targets(y)
@@ -84,12 +86,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.model_ = _kept(self, classification.fit(X, y, classes=self.classes_, **self.options or {}))
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probability (m, classes) of each of `classes_`."""
         X = _points(self, X)
         return np.array(classification.predict_proba(self.model_, X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable label (m,)."""
         likeliest = self.predict_proba(X).argmax(1)
         return self.classes_[likeliest]

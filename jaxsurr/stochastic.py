@@ -1,4 +1,4 @@
-"""Stochastic kriging (Ankenman, Nelson and Staum; slides 24 and 25): a simulator whose runs are random.
+"""Stochastic kriging (Ankenman, Nelson and Staum, 2010): a simulator whose runs are random.
 
 Replicates enter through each site's mean, with the noise variance V(x)/count, so the cost is set by the
 number of sites.
@@ -12,24 +12,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import digamma, polygamma
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 
-from jaxsurr import ensemble, inputs, kriging, text
-from jaxsurr.compiling import jit
-from jaxsurr.mapping import in_chunks
-from jaxsurr.model import Folds, Model, reading
-from jaxsurr.numerics import is_concrete, rounding
-from jaxsurr.prediction import predict
-from jaxsurr.process import Probe
-from jaxsurr.runs import Runs
+from jaxsurr import _checks as checks
+from jaxsurr import ensemble, kriging
+from jaxsurr._jax.batching import in_chunks
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.numerics import rounding
+from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._model import text
+from jaxsurr._model.base import CrossValidated, Folds, Model, Moments, batched_property
+from jaxsurr._model.boundary import as_single
+from jaxsurr._model.padding import padded, unpadded
+from jaxsurr._model.prediction import predict
+
+__all__ = ["fit", "fit_sites", "group", "variances", "allocate"]
 
 
 class Sites(NamedTuple):
     """Distinct points (n, d), and the mean, sample variance and number of their replicates, each (n,)."""
 
-    x: Any
-    means: Any
-    variances: Any  # zero where there is one replicate
-    counts: Any
+    x: Array
+    means: Array
+    variances: Array  # zero where there is one replicate
+    counts: Array
 
 
 class Variances(NamedTuple):
@@ -44,48 +51,44 @@ def _lognormal_mean(mean: Array, variance: Array) -> Array:
 
 
 def _intrinsic(log_variance: Model, x: Array) -> Array:
-    return _lognormal_mean(*log_variance.moments_at(x, False))
+    return _lognormal_mean(*log_variance.mean_and_variance(x, False))
 
 
-class Stochastic(Model):
+class Stochastic(CrossValidated):
     """A model of the mean response, and one of the log variance. Its runs are the sites."""
 
-    response: Model
+    response: CrossValidated
     log_variance: Model
     replicates: Array  # at each site, with padding
 
-    @property
-    def runs(self) -> Runs:
-        return self.response.runs
-
-    @reading
+    @batched_property
     def counts(self) -> Array:
         """The number of replicates at each site (n,)."""
-        return inputs.unpadded(self.replicates, self.layout.rows)
+        return unpadded(self.replicates, self.schema.rows)
 
-    def mean_at(self, x: Array) -> Array:
-        return self.response.mean_at(x)
+    def mean(self, x: Array) -> Array:
+        return self.response.mean(x)
 
-    def probe(self, x: Array) -> Probe:
-        return self.response.probe(x)
+    def moments(self, x: Array) -> Moments:
+        return self.response.moments(x)
 
-    def noise_at(self, x: Array, probe: Probe) -> Array:
+    def noise_variance(self, x: Array, moments: Moments) -> Array:
         return _intrinsic(self.log_variance, x)
 
-    def between(self, a: Probe, b: Probe) -> Array:
-        return self.response.between(a, b)
+    def cross_covariance(self, a: Moments, b: Moments) -> Array:
+        return self.response.cross_covariance(a, b)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         return self.response.held_out(folds, noisy)
 
     def summary(self) -> str:
         counts = np.asarray(self.counts, int)
-        spread = np.sqrt(np.asarray(self.runs.noise)[: len(counts)] * counts)[counts > 0]
+        spread = np.sqrt(np.asarray(self.runs.noise)[: len(counts), 0] * counts)[counts > 0]
         fields = {
             "replicates": f"{counts.sum()} in all, {counts[counts > 0].min()} to {counts.max()} a site",
             "one replicate's noise": f"standard deviation {spread.min():.3g} to {spread.max():.3g}",
         }
-        response = self.response.replace(layout=self.layout).summary()
+        response = self.response.described_by(self.schema).summary()
         return "\n".join(
             [
                 f"Stochastic kriging: {len(counts)} sites",
@@ -113,49 +116,50 @@ def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
         means
     ) ** 2
 
-    def learn(variance: Array, polish: Array) -> tuple[Array, Model]:
+    def learn(variance: Array, scoring: Array) -> tuple[Array, Model]:
         squares, freedom = within, counts - 1
         if smooth:
             # The residual of a site's mean is evidence too: as much of one replicate as its leverage leaves.
             pilot = kriging.fit(x, means, noise=variance / counts, mask=used, dtype=dtype)
-            mean, mse = pilot.held_out(None, False)
+            mean, mse = pilot.schema.squeeze(pilot.held_out(None, False))
             rest = variance / (variance + counts * mse)
             squares, freedom = within + counts * (rest * (means - mean)) ** 2, freedom + rest
         half = jnp.maximum(freedom, 1e-6) / 2
         ratio = squares / (2 * half * variance)
-        # The log of a χ² variable, less its bias, gets near from any start. Fisher scoring of the χ²
-        # likelihood then wastes none of the information in one or two replicates.
+        # With s²/V ~ χ²(2h)/2h, log s² has the mean log V + ψ(h) − log h and the variance ψ′(h), which gets
+        # near from any start. Fisher scoring then takes the step s²/V − 1, of variance 1/h, which wastes
+        # none of the information in one or two replicates.
         whole = jnp.maximum(half, 0.5)
         rough = jnp.log(ratio + 1e-3) + jnp.log(whole) - digamma(whole), polygamma(1, whole) * whole / half
         step, noise = jax.tree.map(
-            lambda a, b: jnp.where(polish, a, b), (jnp.minimum(ratio - 1, 10), 1 / half), rough
+            lambda a, b: jnp.where(scoring, a, b), (jnp.minimum(ratio - 1, 10), 1 / half), rough
         )
         model = kriging.fit(x, jnp.log(variance) + step, noise=noise, mask=used, dtype=dtype)
-        return jnp.exp(model.mean_at(x)), model
+        return jnp.exp(model.mean(x)[:, 0]), model
 
     models = lax.scan(learn, jnp.full_like(means, pooled), jnp.array([False, False, True, True]))[1]
-    model = jax.tree.map(lambda leaf: leaf[-1], models).compiled_form()
-    return model, (_intrinsic(model, x) if smooth else within / (counts - 1)) / counts
+    model = jax.tree.map(lambda leaf: leaf[-1], models)
+    return model, (_intrinsic(model, x)[:, 0] if smooth else within / (counts - 1)) / counts
 
 
 def fit_sites(
-    x: Any,
-    means: Any,
-    variances: Any,
-    counts: Any,
+    x: ArrayLike,
+    means: ArrayLike,
+    variances: ArrayLike,
+    counts: ArrayLike,
     *,
     smooth: bool = True,
-    fit: Callable[..., Model] = ensemble.fit,
-    mask: Any = None,
-    dtype: Any = None,
+    fit: Callable[..., CrossValidated] = ensemble.fit,
+    mask: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
 ) -> Stochastic:
     """`js.stochastic.fit` from each site's mean, sample variance and number of replicates.
 
     The variance divides by count − 1, and is ignored where there is one replicate.
     """
-    runs, layout = inputs.training(x, means, None, mask, dtype)
-    sites = inputs.padded(
-        Sites(runs.x, runs.y, *inputs.replicates(variances, counts, runs, least=1 if smooth else 2))
+    runs, schema = checks.training(x, means, None, mask, dtype)
+    sites = padded(
+        Sites(runs.x, runs.y[:, 0], *checks.replicates(variances, counts, runs, least=1 if smooth else 2))
     )
     log_variance, noise = _noise_model(sites, bool(smooth))
     log_variance.status.raise_if_failed()
@@ -168,20 +172,23 @@ def fit_sites(
         dtype=dtype,
     )
     return Stochastic(
-        layout,
+        schema,
         response.status.after(log_variance.status),
-        response.compiled_form(),
+        response.runs,
+        response,
         log_variance,
         jax.device_put(sites.counts),
     )
 
 
-def group(x: Any, y: Any, *, mask: Any = None, dtype: Any = None) -> Sites:
+def group(
+    x: ArrayLike, y: ArrayLike, *, mask: ArrayLike | None = None, dtype: DTypeLike | None = None
+) -> Sites:
     """The sites of runs with one row for each replicate, in the order of their first rows.
 
     x and the mask must be readable, since they set the number of sites; y may be traced.
     """
-    runs, _ = inputs.training(x, y, None, mask, dtype, exact=False)
+    runs = checks.training(x, y, None, mask, dtype, exact=False)[0].column(0)
     if not is_concrete(runs.x, runs.mask):
         raise ValueError(
             "grouping replicates needs the values of x. Call js.stochastic.group outside jit, vmap or grad, "
@@ -190,7 +197,7 @@ def group(x: Any, y: Any, *, mask: Any = None, dtype: Any = None) -> Sites:
     rows = np.flatnonzero(runs.mask)
     _, first, site = np.unique(runs.x[rows] + 0.0, axis=0, return_index=True, return_inverse=True)
     site = np.argsort(np.argsort(first))[site.ravel()]
-    counts = np.bincount(site).astype(runs.y.dtype)
+    counts: Any = np.bincount(site).astype(runs.y.dtype)
 
     def total(values: Any) -> Any:
         if is_concrete(values):
@@ -207,13 +214,13 @@ def group(x: Any, y: Any, *, mask: Any = None, dtype: Any = None) -> Sites:
 
 
 def fit(
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     *,
     smooth: bool = True,
-    fit: Callable[..., Model] = ensemble.fit,
-    mask: Any = None,
-    dtype: Any = None,
+    fit: Callable[..., CrossValidated] = ensemble.fit,
+    mask: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
 ) -> Stochastic:
     """Fit the mean and the noise of a random simulator.
 
@@ -222,7 +229,7 @@ def fit(
         smooth: take each site's noise from a kriging model of the log variance, which needs no replicates at
             all. False is the classic estimator: each site's own sample variance, from two or more.
         fit: the model of the sites' means, called with `noise`, `mask` and `dtype`. `js.kriging.fit`, or a
-            `functools.partial` of it, gives the predictor of slide 25.
+            `functools.partial` of it, gives the predictor of Ankenman, Nelson and Staum.
         mask, dtype: as for `js.fit`.
 
     Returns:
@@ -231,21 +238,21 @@ def fit(
     """
     model = fit_sites(*group(x, y, mask=mask, dtype=dtype), smooth=smooth, fit=fit, dtype=dtype)
     return model.replace(
-        layout=model.layout._replace(names=inputs.names(x), response=inputs.response_name(y))
+        schema=model.schema._replace(names=checks.names(x), outputs=(checks.response_name(y),))
     )
 
 
-def variances(model: Stochastic, x_new: Any) -> Variances:
+def variances(model: Stochastic, x_new: ArrayLike) -> Variances:
     """The intrinsic and the extrinsic variance at points, given as for `js.predict`."""
-    logarithm = predict(model.log_variance.replace(layout=model.layout), x_new)
+    logarithm = predict(model.log_variance.described_by(model.schema), x_new)
     return Variances(_lognormal_mean(logarithm.mean, logarithm.var), predict(model, x_new).var)
 
 
 @jit("budget")
 def _allocate(model: Stochastic, reference: Array, budget: int) -> Array:
-    x, everywhere = model.runs.x[model.used_rows], model.probe(reference)
-    first = in_chunks(lambda rows: model.mse_reduction(rows, everywhere), x, 256) * model.runs.mask
-    noise, mse = _intrinsic(model.log_variance, x), model.probe(x).var
+    x, everywhere = model.sites, model.moments(reference)
+    first = in_chunks(lambda rows: model.mse_reduction(rows, everywhere), x, 256)[:, 0] * model.runs.mask
+    noise, mse = _intrinsic(model.log_variance, x)[:, 0], model.moments(x).var[:, 0]
 
     def one_more(_: Array, extra: Array) -> Array:
         # m further replicates at a site lower the integrated MSE in proportion to m/(m·mse + noise).
@@ -255,16 +262,10 @@ def _allocate(model: Stochastic, reference: Array, budget: int) -> Array:
     return lax.fori_loop(0, budget, one_more, jnp.zeros_like(first)).astype(int)
 
 
-def allocate(model: Stochastic, budget: int, reference: Any = None) -> Array:
+def allocate(model: Stochastic, budget: int, reference: ArrayLike | None = None) -> Array:
     """How many of `budget` further replicates to run at each site of `model.x`, shape (n,).
 
     Each goes where it most lowers the mean of the MSE over the `reference` points, by default the sites.
     """
-    reference = (
-        model.runs.x[model.used_rows]
-        if reference is None
-        else inputs.points(reference, model.layout, "reference")[0]
-    )
-    return inputs.unpadded(
-        _allocate(model.compiled_form(), reference, inputs.count("budget", budget)), model.layout.rows
-    )
+    reference = model.sites if reference is None else checks.points(reference, model.schema, "reference")[0]
+    return unpadded(_allocate(as_single(model), reference, checks.count("budget", budget)), model.schema.rows)

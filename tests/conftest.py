@@ -11,7 +11,7 @@ import numpy as np  # noqa: E402
 import pytest  # noqa: E402
 from jax.experimental.compilation_cache.compilation_cache import reset_cache  # noqa: E402
 
-from jaxsurr.compiling import OPTIONS  # noqa: E402
+from jaxsurr._jax.compile import OPTIONS  # noqa: E402
 
 # Most of the suite's time is compilation. Eager calls keep the options that users get, while the tests' own
 # `jit`, whose programs run once on a few rows, is not optimised at all.

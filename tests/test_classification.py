@@ -8,7 +8,7 @@ from helpers import X_NEW, close, halton, matern52
 from scipy import integrate, optimize, special, stats
 
 import jaxsurr as js
-from jaxsurr import laplace
+from jaxsurr.classification import laplace
 
 X = halton(40)
 LABELS = X[:, 0] + 0.2 * np.random.default_rng(0).normal(size=40) > X[:, 1]

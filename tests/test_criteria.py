@@ -8,7 +8,7 @@ from scipy import integrate, stats
 from scipy.spatial.distance import cdist, pdist
 
 import jaxsurr as js
-from jaxsurr.pending import awaiting
+from jaxsurr.loops.believer import kriging_believer
 
 THETA, SQUARE, KEY = np.array([0.5, 0.9]), [(0, 1)] * 2, jax.random.key(0)
 
@@ -61,7 +61,9 @@ def test_imse_reduction_is_what_a_run_removes_and_is_differentiable():
 
 def test_pending_runs_lower_the_variance_as_real_ones_do():
     points = np.array([[0.9, 0.1], [0.05, 0.95], [0.5, 0.5]])
-    found = js.predict(jax.jit(awaiting)(held(), points, np.array([1.0, 1, 0])), X_NEW, full_cov=True).cov
+    found = js.predict(
+        jax.jit(kriging_believer)(held(), points, np.array([1.0, 1, 0])), X_NEW, full_cov=True
+    ).cov
     noise = 0.01 + 0.01 * np.asarray(js.predict(held(), points[:2], noisy=True).var)
     close(
         found,

@@ -13,7 +13,7 @@ from helpers import X_NEW, X, Y, close
 from nbclient import NotebookClient
 
 import jaxsurr as js
-from jaxsurr.model import Fitted
+from jaxsurr._model.base import Fitted
 
 ROOT = Path(__file__).parents[1]
 SLOW = {"wing", "more_than_runs", "noisy_queue", "hyperparameters", "piecewise"}

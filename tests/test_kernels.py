@@ -8,8 +8,7 @@ from helpers import close, halton, slope
 from scipy import special
 
 import jaxsurr as js
-from jaxsurr import warping
-from jaxsurr.kernels.composite import warped_inputs
+from jaxsurr.space import warp as warping
 
 THETA, POWER, WEIGHT, WARP = np.array([[0.4, 0.9, 1.7], [1.1, 1.6, 2.0], [0.2, 1.0, 0.7], [-2.0, 1e-3, 1.5]])
 A, B = halton(17, 3)[:10], halton(17, 3)[10:]
@@ -107,8 +106,8 @@ def test_close_points_far_from_the_origin_keep_their_digits():
 @pytest.mark.parametrize("a", [-8.0, -1.0, 0.0, 8.0])
 def test_the_warp_rises_steadily_outside_the_box(a):
     u = np.linspace(-10, 11, 2101)
-    close(warping.unwarp(warping.warp(u, a), a), u)
-    moved = np.asarray(warped_inputs(u[:, None], a))[:, 0]
+    close(warping.unwarp(warping.warp(u, a, 0.25), a, 0.25), u)
+    moved = np.asarray(warping.warped_inputs(u[:, None], a, 0.25))[:, 0]
     assert (np.diff(moved) > 0).all()
     assert -1e5 < moved[0] < -9 and 10 < moved[-1] < 1e5
     close(moved[[1000, 1100]], [0, 1])

@@ -18,6 +18,7 @@ from scipy.spatial.distance import pdist
 from simulators import bowl, crashing_bowl
 
 import jaxsurr as js
+from jaxsurr.loops import checkpoint
 
 SQUARE, KEY = [(0, 1)] * 2, jax.random.key(0)
 QUICK = {"key": KEY, "fit": js.kriging.fit, "progress": False}
@@ -191,6 +192,23 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     assert len(stored.x) == len(calls) == 4 and stored.failures
     close(result.x[:4], stored.x, 0)
     close(stored.y[stored.feasible], bowl(stored.x[stored.feasible].T))
+
+
+def test_an_older_checkpoint_is_upgraded_before_its_problem_is_compared(tmp_path, monkeypatch):
+    path = tmp_path / "runs"
+    minimize(bowl, 6, checkpoint=path)
+    old = json.loads(path.read_text())
+    del old["problem"]["label"]
+    path.write_text(json.dumps(old))
+    upgrades = [*checkpoint.UPGRADES, lambda whole: whole | {"problem": whole["problem"] | {"label": ""}}]
+    monkeypatch.setattr(checkpoint, "UPGRADES", upgrades)
+    simulator, calls = counted(bowl)
+    assert len(minimize(simulator, 7, checkpoint=path).x) == 7 and len(calls) == 1
+    assert json.loads(path.read_text())["version"] == old["version"] + 1
+    for version, cause in (0, "damaged"), ("1", "damaged"), (old["version"] + 2, "newer"):
+        path.write_text(json.dumps(old | {"version": version}))
+        with pytest.raises(ValueError, match=cause):
+            js.read_checkpoint(path)
 
 
 def test_a_relative_checkpoint_survives_a_simulator_that_changes_folder(tmp_path, monkeypatch):

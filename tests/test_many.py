@@ -61,7 +61,7 @@ def test_one_x_with_options_and_weights_for_each_set():
     for k in range(3):
         alone = js.linear.fit(X, FIELD[:, k], js.bases.monomial(2), weights=weights[k])
         close(lower[:, k], js.predict(alone, X_NEW).interval(0.9)[0])
-    assert batch[-1].layout.response == "w"
+    assert batch[-1].schema.outputs == ("w",)
 
 
 def test_working_memory_does_not_grow_with_the_number_of_fits():

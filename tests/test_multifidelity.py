@@ -36,7 +36,7 @@ def test_the_lower_level_s_errors_are_carried_up():
     model = js.multifidelity.fit([LOW[:12], HIGH], [low(LOW[:12]), high(HIGH)]).replace(
         weights=np.array([1.0, 0])
     )
-    points, process = np.r_[HIGH, X_NEW[:21]], model.level.process
+    points, process = np.r_[HIGH, X_NEW[:21]], model.level.posterior
     below = js.predict(model.lower, points, full_cov=True)
     rows = np.c_[points, below.mean]
     rows = (rows - rows[:10].min(0)) / np.ptp(rows[:10], axis=0)

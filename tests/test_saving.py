@@ -1,5 +1,6 @@
 """Saved models come back whole, and bad files say what is wrong with them."""
 
+import dataclasses
 import json
 import os
 import pickle
@@ -16,14 +17,16 @@ from helpers import X_NEW, X, Y
 from saved_models import CUSTOM, FIXTURES, KINDS, predictions, rational, waves
 
 import jaxsurr as js
-from jaxsurr.encoding import TYPES
-from jaxsurr.saving import FORMAT
+from jaxsurr.saving import format1
+from jaxsurr.saving.archive import FORMAT
+from jaxsurr.saving.codec import Encoder
+from jaxsurr.saving.format2 import TAGS
 
 FILES = sorted(FIXTURES.glob("models-*/*.jaxsurr"))
 
 
 def fixture(name):
-    return FIXTURES / f"models-{FORMAT}" / f"{name}.jaxsurr"
+    return FIXTURES / "models-1" / f"{name}.jaxsurr"
 
 
 def answers(model):
@@ -44,9 +47,66 @@ def test_a_file_of_any_release_can_be_saved_again(path, tmp_path):
     assert_identical(js.load(tmp_path / "again", CUSTOM), model)
 
 
-def test_the_fixtures_hold_every_kind_and_every_type():
-    described = "".join(zipfile.ZipFile(fixture(name)).read("jaxsurr.json").decode() for name in KINDS)
-    assert [tag for tag in TYPES if f'"type": "{tag}"' not in described] == []
+def rewritten(source, path, change):
+    """A copy of a file whose description has been changed in place."""
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
+        change(index := json.loads(old.read("jaxsurr.json")))
+        for name in old.namelist():
+            new.writestr(name, json.dumps(index) if name == "jaxsurr.json" else old.read(name))
+    return path
+
+
+def test_the_format_declares_every_field_and_the_models_use_every_tag():
+    for tag, declaration in TAGS.items():
+        kind = declaration.kind
+        fields = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
+        assert set(fields) - {"lower_at_runs"} == set(declaration.attributes.values()), tag
+    described = json.dumps([Encoder().encode(js.load(path, CUSTOM)) for path in FILES])
+    assert [tag for tag in TAGS if f'"type": "{tag}"' not in described] == []
+
+
+def test_the_upgrade_of_format_1_uses_none_of_the_package():
+    assert "jaxsurr" not in Path(format1.__file__).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "field", "value"),
+    [
+        ("fit", "outputs mixture", "disagreement", 1.0),
+        ("fit-noisy", "outputs mixture members", "quadrature_nodes", 1),
+        ("fit-noisy", "outputs mixture members", "margin", 0.0),
+        ("composite", "posterior common covariance kernel", "margin", 0.0),
+        ("vecchia", "residuals", "pooling", 1.0),
+    ],
+)
+def test_a_prediction_reads_its_constants_from_the_file(name, path, field, value, tmp_path):
+    def change(index):
+        node = index["model"]
+        for step in path.split():
+            node = node["fields"][step]
+        assert field in node["fields"]
+        node["fields"][field] = value
+
+    js.save(model := js.load(fixture(name)), tmp_path / "model")
+    changed = js.load(rewritten(tmp_path / "model", tmp_path / "changed", change))
+    assert not np.allclose(answers(changed), answers(model), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda index: index["model"]["fields"].pop("ridge"),
+        lambda index: index["model"]["fields"].update(colour="red"),
+        lambda index: index["model"].update(type="spline"),
+        lambda index: index.update(model=index["model"]["fields"]["status"]),
+        lambda index: index.update(format=1),
+        lambda index: index.update(format=0),
+    ],
+)
+def test_a_description_that_departs_from_the_format_is_refused(change, tmp_path):
+    js.save(js.load(fixture("linear")), tmp_path / "model")
+    with pytest.raises(ValueError, match="damaged"):
+        js.load(rewritten(tmp_path / "model", tmp_path / "changed", change))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +121,7 @@ def test_a_fresh_model_comes_back_identical(name, tmp_path):
     assert_identical(loaded, model)
     assert (answers(loaded) == answers(model)).all() and str(loaded) == str(model)
     if name in ("fit", "kriging"):
-        assert "span" in str(loaded) and loaded.layout.response == "drag"
+        assert "span" in str(loaded) and loaded.schema.outputs == ("drag",)
         assert (answers(js.update(loaded, X_NEW[0], 1.0)) == answers(js.update(model, X_NEW[0], 1.0))).all()
 
 

@@ -26,7 +26,7 @@ def test_a_regressor_is_js_fit_with_the_names_of_its_features():
     new, expected = pd.DataFrame(X_NEW, columns=["a", "b"]), js.predict(js.fit(X, Y), X_NEW)
     close(regressor.predict(new, return_std=True), [expected.mean, expected.std])
     close(np.diag(regressor.predict(new, return_cov=True)[1]), expected.var, 1e-4)
-    assert "share of variance" in str(regressor.model_) and regressor.model_.layout.names == ("a", "b")
+    assert "share of variance" in str(regressor.model_) and regressor.model_.schema.names == ("a", "b")
 
 
 def test_pipelines_cross_validation_and_search():

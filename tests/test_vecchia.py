@@ -12,10 +12,10 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.stats import multivariate_normal
 
 import jaxsurr as js
-from jaxsurr.numerics import pick
-from jaxsurr.problem import Covariance
-from jaxsurr.runs import Runs
-from jaxsurr.vecchia import Vecchia, blocks, fitting, ordering
+from jaxsurr._gp.problem import Covariance
+from jaxsurr._jax.pytree import pick
+from jaxsurr._model.dataset import Runs
+from jaxsurr.vecchia import Vecchia, fitting, likelihood, neighbours
 from jaxsurr.vecchia.leaves import Leaves
 
 THETA = np.array([0.4, 0.9])
@@ -32,7 +32,7 @@ def wavy(x):
 def few_anchors(request, monkeypatch):
     """`js.fit` approximates above 40 runs, and so shares its compiled trend with the other tests."""
     if "slow" not in request.keywords:
-        monkeypatch.setattr(js.default, "MOST_EXACT", 40)
+        monkeypatch.setattr(js._default, "MOST_EXACT", 40)
         monkeypatch.setattr(fitting, "_QUICK", 40)
 
 
@@ -42,12 +42,14 @@ def anchored():
 
 
 def test_with_every_earlier_run_the_likelihood_and_its_gradient_are_exact():
-    rows = np.column_stack([ordering.earlier_neighbours(X, np.arange(15), 14), np.arange(15)])
+    rows = np.column_stack([neighbours.earlier_neighbours(X, np.arange(15), 14), np.arange(15)])
     noise = np.linspace(0.01, 0.05, 15)
     each = Runs(X[rows], Y[rows], noise[rows], (rows >= 0) * 1.0)
 
     def ours(p):
-        return blocks.likelihood(Covariance(js.kernels.matern(2.5, p[:2]), p[2], p[3]), each)[0]
+        return likelihood.negative_log_likelihood(
+            Covariance(js.kernels.matern(2.5, p[:2]), p[2], p[3]), each
+        )[0]
 
     def dense(p):
         return -multivariate_normal.logpdf(
@@ -75,7 +77,7 @@ def test_neighbours_against_brute_force(inputs):
     rng = np.random.default_rng(inputs)
     points, targets = rng.random((5000, inputs)), np.r_[0, 3, rng.integers(30, 5000, 50)]
     distances = cdist(points[targets], points)
-    found = ordering.earlier_neighbours(points, targets, 10)
+    found = neighbours.earlier_neighbours(points, targets, 10)
     for target, row, distance in zip(targets, found, distances, strict=True):
         assert row[row >= 0].tolist() == np.argsort(distance[:target])[:10].tolist()
 
@@ -90,11 +92,11 @@ def test_neighbours_against_brute_force(inputs):
 
 def test_the_order_spreads_its_early_points_and_leaves_lose_none():
     points = np.random.default_rng(0).random((4096, 2))
-    order = ordering.coarse_to_fine(points)
+    order = neighbours.coarse_to_fine(points)
     assert sorted(order) == list(range(4096))
     assert pdist(points[order[:64]]).min() > 2 * pdist(points[:64]).min()
     tied = np.repeat(np.round(points[:30], 1), 50, 0)
-    rows = ordering.leaf_rows(tied, 16)
+    rows = neighbours.leaf_rows(tied, 16)
     assert sorted(rows[rows >= 0]) == list(range(1500))
 
 
@@ -117,7 +119,7 @@ def test_units_and_the_order_of_the_rows_change_nothing():
     model = js.fit(table, 1e-12 * wavy(MANY)[::-1], progress=False)
     found, expected = js.predict(model, X_NEW * [1e-6, 1e6] + [0, 1e6]), js.predict(anchored(), X_NEW)
     assert np.mean(np.abs(1e12 * found.mean - expected.mean) < expected.std) > 0.95
-    assert model.layout.names == ("a", "b")
+    assert model.schema.names == ("a", "b")
 
 
 def test_cross_validation_tells_the_truth():
@@ -211,7 +213,7 @@ def test_predictions_compose_and_the_fit_says_that_it_does_not():
 
 @pytest.mark.slow
 def test_several_outputs_with_known_noise_in_float32(monkeypatch):
-    monkeypatch.setattr(js.default, "MOST_EXACT", 40)
+    monkeypatch.setattr(js._default, "MOST_EXACT", 40)
     truth = np.c_[wavy(X_NEW), 100 * base_function(X_NEW)]
     y, noise = np.c_[wavy(MANY), 100 * (base_function(MANY) + NOISE)], np.tile([0.0, 400.0], (590, 1))
     model = js.fit(MANY, y, noise, dtype=jnp.float32)

@@ -1,22 +1,23 @@
 """What every basis offers, and a basis made from a user's function."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurr.box import Box
-from jaxsurr.records import Record, static
+from jaxsurr._jax.pytree import Record, static
+from jaxsurr.space.box import Box
 
 
-class Basis(Record):
+class Basis(Record, ABC):
     """A finite set of functions φ₁ … φₚ of the inputs."""
 
+    @abstractmethod
     def __call__(self, x: Array) -> Array:
         """The matrix F (n, p) with Fᵢⱼ = φⱼ(xᵢ), for x (n, d)."""
-        raise NotImplementedError
 
     def size(self, inputs: int) -> int:
         """The number of terms p in so many inputs."""
@@ -37,11 +38,14 @@ class Basis(Record):
     @property
     def name(self) -> str:
         """A few words for a summary."""
-        raise NotImplementedError
+        return type(self).__name__
 
     def labels(self, inputs: tuple[str, ...]) -> list[str]:
         """A label for each term, given the names of the inputs."""
         return [f"term {j}" for j in range(self.size(len(inputs)))]
+
+
+BasisLike: TypeAlias = Basis | Callable[[Array], Any]  # or a function from one point (d,) to its terms
 
 
 class Empty(Basis):
@@ -74,7 +78,7 @@ def custom(function: Callable[[Array], Any]) -> Custom:
     return Custom(function)
 
 
-def as_basis(basis: Basis | Callable[[Array], Any] | None) -> Basis:
+def as_basis(basis: BasisLike | None) -> Basis:
     """What a user may pass as a basis or trend, as a `Basis`."""
     if basis is None:
         return Empty()

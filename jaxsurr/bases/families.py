@@ -1,17 +1,19 @@
 """Polynomial and Fourier bases: products over the inputs of one-input functions."""
 
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import ArrayLike
 
+from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.pytree import static
 from jaxsurr.bases.base import Basis
 from jaxsurr.bases.indices import Indices, indices
-from jaxsurr.box import Box
-from jaxsurr.numerics import dot
-from jaxsurr.records import static
+from jaxsurr.space.box import Box
 
 # A row (a, b, c) for each k, such that Pₖ₊₁ = (a·u + b)·Pₖ − c·Pₖ₋₁ and P₀ = 1.
 Recurrence = tuple[tuple[float, float, float], ...]
@@ -35,9 +37,9 @@ class Product(Basis):
     indices: Indices = static()
     family: str = static()
 
+    @abstractmethod
     def table(self, u: Array) -> Array:
         """Every one-input function at every entry of u (n, d), along a new last axis."""
-        raise NotImplementedError
 
     def label(self, index: int, name: str) -> str:
         """The label of one factor."""
@@ -100,9 +102,9 @@ class Polynomial(Product):
     def conditioned(self, box: Box) -> tuple[Basis, Array | None]:
         if not self.indices.highest or not self.indices.is_closed:
             return self, None
-        twin = _polynomial("Legendre", self.indices, None, _legendre).over(box)
+        working = _polynomial("Legendre", self.indices, None, _legendre).over(box)
         listed = self.indices.listed(len(box.lower))
-        return twin, twin._rewritten(self.recurrence, *self.frame(box.lower), listed, listed)
+        return working, working._rewritten(self.recurrence, *self.frame(box.lower), listed, listed)
 
     def _rewritten(
         self, recurrence: Recurrence, centre: Array, half: Array, rows: np.ndarray, columns: np.ndarray
@@ -118,7 +120,9 @@ class Polynomial(Product):
         first = jnp.zeros((len(slope), len(a)), slope.dtype).at[:, 0].set(1)
         each = _recur(self.recurrence, lambda value: slope * dot(value, times_u) + shift * value, first)
 
-        def multiply(total: Array, one_input: tuple[Array, Any, Any]) -> tuple[Array, None]:
+        def multiply(
+            total: Array, one_input: tuple[Array, Array | np.ndarray, Array | np.ndarray]
+        ) -> tuple[Array, None]:
             matrix, row_degrees, column_degrees = one_input
             return total * matrix[row_degrees][:, column_degrees], None
 
@@ -157,12 +161,12 @@ class Fourier(Product):
         return f"{'cos' if index % 2 else 'sin'}{(index + 1) // 2}({name})"
 
 
-def _domain(domain: Any) -> Box | None:
+def _domain(domain: ArrayLike | None) -> Box | None:
     return None if domain is None else Box.of("domain", domain)
 
 
 def _polynomial(
-    family: str, chosen: Indices, domain: Any, row: Callable[[int], tuple[float, float, float]]
+    family: str, chosen: Indices, domain: ArrayLike | None, row: Callable[[int], tuple[float, float, float]]
 ) -> Polynomial:
     return Polynomial(_domain(domain), chosen, family, tuple(map(row, range(chosen.highest))))
 
@@ -175,7 +179,7 @@ def _legendre(k: int) -> tuple[float, float, float]:
     return _gegenbauer(k, 0.5)
 
 
-def monomial(degree: int | None = None, *, terms: Any = "total") -> Monomial:
+def monomial(degree: int | None = None, *, terms: str | ArrayLike = "total") -> Monomial:
     """Powers of the inputs in their own units, in the order 1, x₁, x₂, x₁², x₁x₂, x₂², …
 
     Args:
@@ -187,7 +191,9 @@ def monomial(degree: int | None = None, *, terms: Any = "total") -> Monomial:
     return Monomial(None, chosen, "monomial", ((1.0, 0.0, 0.0),) * chosen.highest)
 
 
-def legendre(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Polynomial:
+def legendre(
+    degree: int | None = None, *, terms: str | ArrayLike = "total", domain: ArrayLike | None = None
+) -> Polynomial:
     """Legendre polynomials Pₖ(u).
 
     Args:
@@ -198,12 +204,16 @@ def legendre(degree: int | None = None, *, terms: Any = "total", domain: Any = N
     return _polynomial("Legendre", indices(degree, terms), domain, _legendre)
 
 
-def chebyshev(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Polynomial:
+def chebyshev(
+    degree: int | None = None, *, terms: str | ArrayLike = "total", domain: ArrayLike | None = None
+) -> Polynomial:
     """Chebyshev polynomials of the first kind, Tₖ(u) = cos(k·arccos u). Arguments as for `legendre`."""
     return _polynomial("Chebyshev", indices(degree, terms), domain, lambda k: (2.0 if k else 1.0, 0.0, 1.0))
 
 
-def hermite(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Polynomial:
+def hermite(
+    degree: int | None = None, *, terms: str | ArrayLike = "total", domain: ArrayLike | None = None
+) -> Polynomial:
     """Hermite polynomials Heₖ(u), orthogonal under the standard normal density.
 
     Arguments as for `legendre`. For a normal input, give the domain (mean − sd, mean + sd).
@@ -212,7 +222,11 @@ def hermite(degree: int | None = None, *, terms: Any = "total", domain: Any = No
 
 
 def gegenbauer(
-    degree: int | None = None, alpha: float = 1.0, *, terms: Any = "total", domain: Any = None
+    degree: int | None = None,
+    alpha: float = 1.0,
+    *,
+    terms: str | ArrayLike = "total",
+    domain: ArrayLike | None = None,
 ) -> Polynomial:
     """Gegenbauer polynomials Cₖ(u), orthogonal under (1 − u²)^(α − ½). Arguments as for `legendre`."""
     if not alpha > -0.5 or alpha == 0:
@@ -227,8 +241,8 @@ def jacobi(
     alpha: float = 0.0,
     beta: float = 0.0,
     *,
-    terms: Any = "total",
-    domain: Any = None,
+    terms: str | ArrayLike = "total",
+    domain: ArrayLike | None = None,
 ) -> Polynomial:
     """Jacobi polynomials Pₖ(u), orthogonal under (1 − u)^α (1 + u)^β. Arguments as for `legendre`."""
     if not (alpha > -1 and beta > -1):
@@ -249,7 +263,9 @@ def jacobi(
     return _polynomial(f"Jacobi({alpha:g}, {beta:g})", indices(degree, terms), domain, row)
 
 
-def fourier(degree: int | None = None, *, terms: Any = "total", domain: Any = None) -> Fourier:
+def fourier(
+    degree: int | None = None, *, terms: str | ArrayLike = "total", domain: ArrayLike | None = None
+) -> Fourier:
     """The functions 1, cos πu, sin πu, cos 2πu, … up to the frequency `degree`: the domain is one period.
 
     Arguments as for `legendre`. In a list of multi-indices, 2k − 1 is cos kπu and 2k is sin kπu.

@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 MAX_TERMS = 10_000
 
@@ -83,7 +84,7 @@ class Indices(NamedTuple):
         return all((*row[:j], k - 1, *row[j + 1 :]) in held for row in held for j, k in enumerate(row) if k)
 
 
-def indices(degree: int | None, terms: Any, per_degree: int = 1) -> Indices:
+def indices(degree: int | None, terms: str | ArrayLike, per_degree: int = 1) -> Indices:
     """A user's `degree` and `terms`, checked."""
     if isinstance(terms, str):
         if terms not in ("total", "tensor"):

@@ -1,27 +1,28 @@
 """Finding every member's parameters, and deciding whether the data are noisy."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurr import estimators, gls, optimize
-from jaxsurr.compiling import one_at_a_time
-from jaxsurr.ensemble.members import DESIGNS, DIRECTIONS, Member, objective, supposing
-from jaxsurr.numerics import pick
+from jaxsurr import gls, optimize
+from jaxsurr._gp import losses
+from jaxsurr._gp.problem import ScaledProblem
+from jaxsurr._jax.compile import one_at_a_time
+from jaxsurr._jax.pytree import choose, pick
+from jaxsurr.ensemble.members import DIRECTIONS, MEMBERS, Member, objective, with_noise_hypothesis
 from jaxsurr.optimize import Minimum
-from jaxsurr.problem import Problem
 
 PILOT_ROWS = 400  # with more runs, the members compete on this many first
 _FINALISTS = 2  # and this many go on to all the runs
 _BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
 _EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
-_CANDIDATES = np.array([0.0, -1.0, 1.0, -2.0])  # starts, as multiples of `reach`
+_CANDIDATES = np.array([0.0, -1.0, 1.0, -2.0])  # starts, as multiples of `start_offset`
 
 
-class Found(NamedTuple):
+class MemberModes(NamedTuple):
     """Each member's minimum, whose value is infinite if the member failed or dropped out."""
 
     minima: Minimum
@@ -37,48 +38,59 @@ def _along_axes(t: Array, leader: Array, member: Member) -> Array:
     )
 
 
-def _handicaps(problem: Problem) -> Array:
-    """What puts the members' minima on a rough common footing: one unit for each entry of a direction."""
-    directions = np.array([design.directions for design in DESIGNS], problem.jitter.dtype)
-    return directions * problem.box.root_inputs**2
+def _direction_penalties(problem: ScaledProblem) -> Array:
+    """Akaike's penalty (members,) of one for each entry of a direction, which makes the minima comparable."""
+    directions = np.array([spec.directions for spec in MEMBERS], problem.jitter.dtype)
+    return directions * problem.box.unit_diagonal**2
 
 
 def _searches(
-    problem: Problem, members: Member, starts: Array | None, budgets: Array, may_be_noisy: Array, tol: Any
+    problem: ScaledProblem,
+    members: Member,
+    starts: Array | None,
+    budgets: Array,
+    may_be_noisy: Array,
+    tol: Array | None,
 ) -> Minimum:
     """Minima (2, members): of each member with a nugget, and then from there without one.
 
     The nugget smooths the objective, so this order finds better interpolants than a direct search does.
     """
-    count, handicaps = len(DESIGNS), _handicaps(problem)
-    tol = estimators.tolerance(problem.rows) if tol is None else tol
+    count, penalties = len(MEMBERS), _direction_penalties(problem)
+    tol = losses.tolerance(problem.rows) if tol is None else tol
 
     def step(state: tuple[Array, Array], stage: Array) -> tuple[tuple[Array, Array], Minimum]:
         points, best = state
         index, exact = stage % count, stage >= count
-        supposed, member = supposing(~exact, problem, pick(members, index))
+        hypothesis, member = with_noise_hypothesis(~exact, problem, pick(members, index))
         start = points[index]
         if starts is None:
             # An input that never varied keeps its prior length, and must not be taken for a short one.
             leader = points[0].at[member.entries("theta")].add(jnp.where(problem.box.varies, 0.0, 100.0))
             start = jnp.where(exact, start, _along_axes(start, leader, member))
-        candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.reach[None]
+        candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.start_offset[None]
         candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])
         # A member this far behind the best will get next to no weight, so it need not be polished.
         best = jnp.where((stage == count) & ~may_be_noisy, jnp.inf, best)
-        rival = best - handicaps[index] + 4 * jnp.sqrt(problem.rows) + _EVIDENCE_OF_NOISE
+        abandon_above = best - penalties[index] + 4 * jnp.sqrt(problem.rows) + _EVIDENCE_OF_NOISE
         budget = budgets.ravel()[stage]
-        found = optimize.search(
-            objective, (supposed, member), candidates[None], member.bounds, tol, budget, rival=rival
+        found = optimize.minimize_no_grad(
+            objective,
+            (hypothesis, member),
+            candidates[None],
+            member.bounds,
+            tol,
+            budget,
+            abandon_above=abandon_above,
         )
-        return (points.at[index].set(found.t), jnp.minimum(best, found.value + handicaps[index])), found
+        return (points.at[index].set(found.t), jnp.minimum(best, found.value + penalties[index])), found
 
     first = jnp.asarray(members.start) if starts is None else starts, jnp.full_like(problem.rows, jnp.inf)
     minima = lax.scan(step, first, jnp.arange(2 * count))[1]
     return jax.tree.map(lambda leaf: leaf.reshape(2, count, *leaf.shape[1:]), minima)
 
 
-def _pilot(problem: Problem) -> Problem:
+def _pilot(problem: ScaledProblem) -> ScaledProblem:
     """The problem on at most PILOT_ROWS runs, spread evenly over y and independent of the rows' order."""
     runs, rows = problem.runs, problem.rows
     tie_break = jnp.sum(runs.x * np.sqrt(np.arange(2.0, 2 + runs.x.shape[1]), dtype=runs.x.dtype)[None], 1)
@@ -86,34 +98,36 @@ def _pilot(problem: Problem) -> Problem:
     ranks = jnp.round(
         jnp.arange(PILOT_ROWS, dtype=rows.dtype) * jnp.maximum((rows - 1) / (PILOT_ROWS - 1), 1)
     )
-    runs, scatter = pick((runs, problem.scatter), order[ranks.astype(int)])
-    return problem.replace(runs=runs, scatter=scatter, jitter=gls.jitter(runs.mask.sum()))
+    runs, nugget_weights = pick((runs, problem.nugget_weights), order[ranks.astype(int)])
+    return problem.replace(runs=runs, nugget_weights=nugget_weights, jitter=gls.jitter(runs.mask.sum()))
 
 
 @one_at_a_time
-def find(problem: Problem, members: Member, may_be_noisy: Array, tol: Any) -> Found:
+def find_modes(
+    problem: ScaledProblem, members: Member, may_be_noisy: Array, tol: Array | None
+) -> MemberModes:
     """The members' parameters, and whether every run is noisy.
 
-    If not, the members interpolate, except at repeated runs that disagree, which `problem.scatter` marks.
+    If not, the members interpolate, except at repeats that disagree, whose `problem.nugget_weights` are one.
     """
-    budgets = jnp.full((2, len(DESIGNS)), _BUDGET)
+    budgets = jnp.full((2, len(MEMBERS)), _BUDGET)
     if len(problem.runs.x) <= PILOT_ROWS:
         minima = _searches(problem, members, None, budgets, may_be_noisy, tol)
     else:
         pilot = _searches(_pilot(problem), members, None, budgets, may_be_noisy, tol)
         large = problem.rows > PILOT_ROWS
-        place = jnp.argsort(jnp.argsort(pilot.value.min(0) + _handicaps(problem)))
+        place = jnp.argsort(jnp.argsort(pilot.value.min(0) + _direction_penalties(problem)))
         budgets = jnp.where((place < _FINALISTS)[None] & large, jnp.minimum(budgets, _FINAL_BUDGET), 0)
         final = _searches(problem, members, pilot.t[0], budgets, may_be_noisy, tol)
-        minima = optimize.choose(
-            large, final._replace(evaluations=final.evaluations + pilot.evaluations), pilot
-        )
+        minima = choose(large, final._replace(evaluations=final.evaluations + pilot.evaluations), pilot)
 
-    with_noise, without = minima.value + _handicaps(problem)[None]
+    with_noise, without = minima.value + _direction_penalties(problem)[None]
     # A tiny nugget is mostly rounding, or faint effects that the member leaves out. It needs more evidence.
     log_nugget = minima.t[0, jnp.argmin(with_noise)][members.entries("nugget")][0]
     needed = _EVIDENCE_OF_NOISE + 2 * jnp.maximum(-14 - log_nugget, 0.0)
     # Once repeated runs have disagreed, it is for the other runs to prove themselves exact.
-    needed = jnp.where(jnp.any(problem.scatter), -_EVIDENCE_OF_NOISE, needed)
+    needed = jnp.where(jnp.any(problem.nugget_weights), -_EVIDENCE_OF_NOISE, needed)
     noisy = may_be_noisy & (without.min() - with_noise.min() > needed)
-    return Found(pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0)), noisy)
+    return MemberModes(
+        pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0)), noisy
+    )

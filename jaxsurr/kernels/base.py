@@ -6,11 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxsurr.box import Box
-from jaxsurr.kernels import pairs
-from jaxsurr.numerics import is_concrete
-from jaxsurr.parameters import Unknown
-from jaxsurr.records import Record, static
+from jaxsurr._jax.pytree import Record, is_concrete, static
+from jaxsurr.kernels import _pairwise as pairwise
+from jaxsurr.kernels.parameters import FreeParameter
+from jaxsurr.space.box import Box
 
 
 def checked(name: str, value: Any, lower: float = 0.0, upper: float = np.inf) -> Any:
@@ -27,7 +26,7 @@ def checked(name: str, value: Any, lower: float = 0.0, upper: float = np.inf) ->
     return array
 
 
-def per_input(name: str, value: Any, unknown: Unknown, box: Box, release: bool) -> Any:
+def per_input(name: str, value: Any, unknown: FreeParameter, box: Box, release: bool) -> Any:
     """`unknown` in place of a parameter that is None or released; otherwise the parameter, checked."""
     if value is None or release:
         return unknown
@@ -44,7 +43,7 @@ class Kernel(Record):
         raise NotImplementedError
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        """This kernel for data in `box`, with an `Unknown` for each parameter that is None.
+        """This kernel for data in `box`, with an `FreeParameter` for each parameter that is None.
 
         With `release`, given parameters become unknowns too.
         """
@@ -59,6 +58,15 @@ class Kernel(Record):
     def parameters(self) -> dict[str, Any]:
         """Each parameter by name."""
         raise NotImplementedError
+
+    @property
+    def estimates_lengths(self) -> bool:
+        """Whether a fit chooses the lengths, and so must ignore the inputs that never varied."""
+        return self.parameters.get("theta", 0) is None
+
+    def lengths(self, box: Box) -> Array:
+        """How far (d,) the correlation reaches along each input of `box`: θ, or else the box's width."""
+        return jnp.broadcast_to(self.parameters.get("theta", box.width), box.lower.shape)
 
 
 def as_kernel(kernel: Any) -> Kernel:
@@ -104,11 +112,11 @@ class Stationary(Kernel):
 
     def correlate(self, h: Array, *shape: Array) -> Array:
         """Correlations (n,) at the scaled differences h (d, n)."""
-        return pairs.product(self.factor(h, *shape))
+        return pairwise.product(self.factor(h, *shape))
 
     def matrix(self, u: Array, v: Array | None) -> Array:
         """The kernel on points that are already divided by θ."""
-        return pairs.matrix(self.correlate, self.shape, u, v)
+        return pairwise.matrix(self.correlate, self.shape, u, v)
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         return self.matrix(*scaled(self, a, b))
@@ -118,6 +126,8 @@ class Stationary(Kernel):
         if self.isotropic:
             unit = jnp.sqrt(jnp.sum((box.upper - box.lower) ** 2) + ~box.varies.any())
         else:
-            unit = box.width * box.root_inputs
-        unknown = Unknown(unit, unit.shape, "log", (-9.0, 9.0), start=0.0, reach=1.5, centre=0.0, spread=2.0)
+            unit = box.width * box.unit_diagonal
+        unknown = FreeParameter(
+            unit, unit.shape, "log", (-9.0, 9.0), start=0.0, start_offset=1.5, prior_mean=0.0, prior_std=2.0
+        )
         return self.replace(theta=per_input("theta", self.theta, unknown, box, release))

@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
-from jaxsurr import warping
-from jaxsurr.box import Box
-from jaxsurr.kernels import pairs
+from jaxsurr._jax.pytree import static
+from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Kernel, Stationary, checked, per_input, scaled
-from jaxsurr.parameters import Unknown
-
-_MARGIN = 0.25  # in box widths
+from jaxsurr.kernels.parameters import FreeParameter
+from jaxsurr.space.box import Box
+from jaxsurr.space.warp import MARGIN, warped_inputs
 
 
 class Composite(Kernel):
@@ -27,7 +27,7 @@ class Composite(Kernel):
 
 def weighted(factors: Array, weight: Array) -> Array:
     """∏ⱼ (1 − wⱼ + wⱼ·kⱼ) over the first axis."""
-    return pairs.product(1 - weight + weight * factors)
+    return pairwise.product(1 - weight + weight * factors)
 
 
 class WeightedProduct(Composite):
@@ -45,29 +45,22 @@ class WeightedProduct(Composite):
         def correlate(h: Array, weight: Array, *shape: Array) -> Array:
             return weighted(self.base.factor(h, *shape), weight)
 
-        return pairs.matrix(correlate, (self.weight, *self.base.shape), *scaled(self, a, b))
+        return pairwise.matrix(correlate, (self.weight, *self.base.shape), *scaled(self, a, b))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = Unknown(1.0, box.lower.shape, "logit", (-20.0, 12.0), start=0.0, centre=0.0, spread=3.0)
+        unknown = FreeParameter(
+            1.0, box.lower.shape, "logit", (-20.0, 12.0), start=0.0, prior_mean=0.0, prior_std=3.0
+        )
         return self.replace(
             base=self.base.unknowns(box, release),
             weight=per_input("weight", self.weight, unknown, box, release),
         )
 
 
-def warped_inputs(unit: Array, warp: Array) -> Array:
-    """Points (n, d) of the unit cube after each input's warp.
-
-    Well outside the cube a term is added whose slope tends to one, so that far points stay far on the
-    side that the warp flattens.
-    """
-    beyond = unit - jnp.clip(unit, -_MARGIN, 1 + _MARGIN)
-    return warping.warp(unit, jnp.reshape(warp, (1, -1))) + beyond**3 / (1 + beyond**2)
-
-
 class Warped(Composite):
     warp: Any
     domain: Box | None
+    margin: float = static(default=MARGIN)
 
     @property
     def name(self) -> str:
@@ -88,12 +81,12 @@ class Warped(Composite):
             raise ValueError("the kernel has no warp or domain yet: give both, or fit a model first")
 
         def move(x: Array) -> Array:
-            return domain.width[None] * warped_inputs(domain.to_unit(jnp.asarray(x)), self.warp)
+            return domain.width[None] * warped_inputs(domain.to_unit(jnp.asarray(x)), self.warp, self.margin)
 
         return self.base(move(a), None if b is None else move(b))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = Unknown(1.0, box.lower.shape, "identity", (-8.0, 8.0), spread=1.0)
+        unknown = FreeParameter(1.0, box.lower.shape, "identity", (-8.0, 8.0), prior_std=1.0)
         if self.domain is not None and self.domain.lower.shape not in ((1,), box.lower.shape):
             raise ValueError(
                 f"domain has {len(self.domain.lower)} rows, but the data have {len(box.lower)} inputs"
@@ -105,7 +98,7 @@ class Warped(Composite):
         )
 
 
-def weighted_product(base: Stationary, weight: Any = None) -> WeightedProduct:
+def weighted_product(base: Stationary, weight: ArrayLike | None = None) -> WeightedProduct:
     """The correlation ∏ⱼ (1 − wⱼ + wⱼ·kⱼ), where kⱼ is `base` along input j alone.
 
     Multiplied out, it is a sum over main effects and interactions of every order, each weighted by the
@@ -123,7 +116,7 @@ def weighted_product(base: Stationary, weight: Any = None) -> WeightedProduct:
     return WeightedProduct(base, checked("weight", weight, upper=1))
 
 
-def warped(base: Kernel, warp: Any = None, *, domain: Any = None) -> Warped:
+def warped(base: Kernel, warp: ArrayLike | None = None, *, domain: ArrayLike | None = None) -> Warped:
     """`base` on inputs that are each stretched towards one end of their range.
 
     An input at the fraction u of its range moves to the fraction log(1 + (eᵃ − 1)·u)/a. A positive a

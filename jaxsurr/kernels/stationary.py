@@ -7,13 +7,14 @@ from typing import Any, Literal, Self
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
-from jaxsurr.box import Box
-from jaxsurr.kernels import pairs
+from jaxsurr._jax.numerics import eps
+from jaxsurr._jax.pytree import static
+from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Stationary, checked, per_input
-from jaxsurr.numerics import eps
-from jaxsurr.parameters import Unknown
-from jaxsurr.records import static
+from jaxsurr.kernels.parameters import FreeParameter, Parameter
+from jaxsurr.space.box import Box
 
 # Matérn ν = order + ½ is a polynomial in a = √(2ν)·distance, times e⁻ᵃ. Highest power first.
 _MATERN = ((1.0,), (1.0, 1.0), (1 / 3, 1.0, 1.0), (1 / 15, 2 / 5, 1.0, 1.0))
@@ -54,7 +55,7 @@ class Radial(Stationary):
         raise NotImplementedError
 
     def matrix(self, u: Array, v: Array | None) -> Array:
-        return self.profile(pairs.squared_distances(u, u if v is None else v))
+        return self.profile(pairwise.squared_distances(u, u if v is None else v))
 
     def factor(self, h: Array, *shape: Array) -> Array:
         return self.profile(h * h)
@@ -76,6 +77,28 @@ class RadialMatern(Radial):
 
     def profile(self, square: Array) -> Array:
         return matern_of_square((2 * self.order + 1) * square, self.order)
+
+
+class MaternBlend(Radial):
+    """A weighted sum of the Matérn correlations from 1/2 to 7/2, which learns how rough a response is."""
+
+    roughness: Parameter  # (3,): the weights of 1/2, 3/2 and 5/2, relative to that of 7/2
+
+    name = "Matérn of learned smoothness"
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"theta": self.theta} | {"roughness": self.roughness}
+
+    def profile(self, square: Array) -> Array:
+        rough = sum(self.roughness[order] * matern_of_square(7 * square, order) for order in range(3))
+        return (rough + matern_of_square(7 * square, 3)) / (self.roughness.sum() + 1)
+
+    def unknowns(self, box: Box, release: bool = False) -> Self:
+        roughness = FreeParameter(
+            jnp.array([1e-4, 1e-2, 1e-1], box.lower.dtype), (3,), "log", (-25.0, 15.0), prior_std=8.0
+        )
+        return super().unknowns(box, release).replace(roughness=roughness)
 
 
 class ProductMatern(Stationary):
@@ -113,7 +136,9 @@ class PowerExponential(Stationary):
         return jnp.exp(-jnp.where(h == 0, at_zero, jnp.exp(power * log_h)))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = Unknown(2.0, box.lower.shape, "logit", (-3.0, 20.0), start=3.0, centre=3.0, spread=3.0)
+        unknown = FreeParameter(
+            2.0, box.lower.shape, "logit", (-3.0, 20.0), start=3.0, prior_mean=3.0, prior_std=3.0
+        )
         return (
             super()
             .unknowns(box, release)
@@ -154,15 +179,15 @@ class Custom(Stationary):
             same = jnp.all(h == 0, 0)
             return jnp.where(same, 1.0, self.correlate(jnp.where(same[None], 1.0, h)))
 
-        return pairs.matrix(correlate if v is None else self.correlate, (), u, v)
+        return pairwise.matrix(correlate if v is None else self.correlate, (), u, v)
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = Unknown(1.0, (), "log", (-9.0, 9.0), spread=2.0)
+        unknown = FreeParameter(1.0, (), "log", (-9.0, 9.0), prior_std=2.0)
         extra = {name: unknown if value is None or release else value for name, value in self.extra.items()}
         return super().unknowns(box, release).replace(extra=extra)
 
 
-def gaussian(theta: Any = None, *, isotropic: bool = False) -> Gaussian:
+def gaussian(theta: ArrayLike | None = None, *, isotropic: bool = False) -> Gaussian:
     """The Gaussian correlation exp(−Σ (hⱼ/θⱼ)²), for responses that are smooth throughout.
 
     Args:
@@ -174,7 +199,7 @@ def gaussian(theta: Any = None, *, isotropic: bool = False) -> Gaussian:
 
 def matern(
     nu: float = 2.5,
-    theta: Any = None,
+    theta: ArrayLike | None = None,
     form: Literal["radial", "product"] = "radial",
     *,
     isotropic: bool = False,
@@ -193,7 +218,9 @@ def matern(
     return (RadialMatern if form == "radial" else ProductMatern)(checked("theta", theta), isotropic, int(nu))
 
 
-def power_exponential(theta: Any = None, power: Any = None, *, isotropic: bool = False) -> PowerExponential:
+def power_exponential(
+    theta: ArrayLike | None = None, power: ArrayLike | None = None, *, isotropic: bool = False
+) -> PowerExponential:
     """The correlation exp(−Σ |hⱼ/θⱼ|^pⱼ).
 
     Args:
@@ -203,13 +230,13 @@ def power_exponential(theta: Any = None, power: Any = None, *, isotropic: bool =
     return PowerExponential(checked("theta", theta), isotropic, checked("power", power, upper=2))
 
 
-def cubic(theta: Any = None, *, isotropic: bool = False) -> Cubic:
+def cubic(theta: ArrayLike | None = None, *, isotropic: bool = False) -> Cubic:
     """A product of cubic splines in t = |hⱼ|/θⱼ: 1 − 6t² + 6t³ up to ½, 2(1 − t)³ up to 1, then zero."""
     return Cubic(checked("theta", theta), isotropic)
 
 
 def custom(
-    function: Callable[..., Array], theta: Any = None, *, isotropic: bool = False, **extra: Any
+    function: Callable[..., Array], theta: ArrayLike | None = None, *, isotropic: bool = False, **extra: Any
 ) -> Custom:
     """A kernel of your own.
 

@@ -2,7 +2,7 @@
 
 from jaxsurr.loops.adaptive import explore, minimize
 from jaxsurr.loops.history import History
-from jaxsurr.loops.ledger import read_checkpoint
 from jaxsurr.loops.refinement import refine
+from jaxsurr.loops.study import read_checkpoint
 
 __all__ = ["History", "explore", "minimize", "read_checkpoint", "refine"]

@@ -1,28 +1,33 @@
 """`js.explore` and `js.minimize`: a first design, then runs where `js.propose` puts them."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
-from jaxsurr import designs, inputs
-from jaxsurr.box import Box
-from jaxsurr.loops.driver import Simulator, drive
+from jaxsurr import _checks as checks
+from jaxsurr import designs
+from jaxsurr._model.base import HasRuns, Model
+from jaxsurr._model.prediction import predict
+from jaxsurr._model.schema import Schema
+from jaxsurr.analysis.cross_validation import loo
 from jaxsurr.loops.history import History
-from jaxsurr.loops.ledger import Ledger, given_runs
-from jaxsurr.loops.tracking import Tracker
-from jaxsurr.prediction import predict
-from jaxsurr.proposal import BOLDNESS, propose
-from jaxsurr.validation import loo
+from jaxsurr.loops.proposal import BOLDNESS, Goal, propose
+from jaxsurr.loops.refit import Refitter
+from jaxsurr.loops.runner import Simulator, run_loop
+from jaxsurr.loops.study import Study, given_runs
+from jaxsurr.space.box import Box
 
-Fit = Callable[[np.ndarray, np.ndarray], Any]
+Fit = Callable[[np.ndarray, np.ndarray], Model]
 
 
-def _estimated_error(model: Any, points: Array) -> np.ndarray:
+def _estimated_error(model: HasRuns, points: Array) -> np.ndarray:
     """The RMS error of each output: by leave-one-out less the noise, or as predicted if that is more."""
     held_out, noisy = loo(model), loo(model, noisy=True)
     errors = np.asarray(model.y) - np.asarray(held_out.mean)
@@ -32,16 +37,16 @@ def _estimated_error(model: Any, points: Array) -> np.ndarray:
 
 @dataclass
 class _Adaptive:
-    goal: Any
-    bounds: Any
+    goal: Goal
+    bounds: np.ndarray
     key: Array
     design: Any  # the first points, or how many
     budget: int
     batch: int
-    tracker: Tracker
+    refitter: Refitter
     fit: Fit | None
     names: tuple[str, ...] | None
-    target_error: Any = None
+    target_error: ArrayLike | None = None
     model: Any = None
 
     def first(self) -> Any:
@@ -55,15 +60,15 @@ class _Adaptive:
 
     def _learn(self, x: np.ndarray, y: np.ndarray, afresh: bool) -> None:
         y = y[:, 0] if y.shape[1] == 1 else y
-        model = self.tracker(x, y, afresh) if self.fit is None else self.fit(x, y)
-        self.model = model.replace(layout=model.layout._replace(names=self.names))
+        model = self.refitter(x, y, afresh) if self.fit is None else self.fit(x, y)
+        self.model = model.replace(schema=model.schema._replace(names=self.names))
 
     def _accurate(self) -> bool:
         points = designs.random(self.bounds, 1000, key=self.key)
         return bool(np.all(_estimated_error(self.model, points) <= self.target_error))
 
-    def next(self, ledger: Ledger, left: int) -> Any:
-        x, y, succeeded = ledger.table()
+    def next(self, study: Study, left: int) -> Any:
+        x, y, succeeded = study.table()
         key, count = jax.random.fold_in(self.key, len(x)), min(self.batch, left)
         if len(np.unique(x[succeeded], axis=0)) < 2:
             return designs.random(self.bounds, count, key=key) if left else "spent its budget"
@@ -80,7 +85,7 @@ class _Adaptive:
             count,
             key=key,
             goal=self.goal,
-            constraints=ledger.problem["constraints"],
+            constraints=study.identity["constraints"],
             failed=x[~succeeded],
             # What is learned in the last quarter of the budget has less and less time to pay off.
             boldness=BOLDNESS * np.clip(4 * left / self.budget, 0.2, 1),
@@ -88,38 +93,38 @@ class _Adaptive:
 
 
 def _loop(
-    goal: str,
+    goal: Literal["explore", "minimize"],
     simulator: Simulator,
-    bounds: Any,
+    bounds: ArrayLike,
     budget: int,
     key: Array,
-    x: Any,
-    y: Any,
+    x: ArrayLike | None,
+    y: ArrayLike | None,
     initial: Any,
     batch: int,
     executor: Executor | None,
-    checkpoint: Any,
+    checkpoint: str | os.PathLike[str] | None,
     label: str,
     progress: bool,
     fit: Fit | None,
     constraints: int = 0,
-    target_error: Any = None,
+    target_error: ArrayLike | None = None,
 ) -> History:
     """Everything that can be checked is checked here, before the first costly run."""
-    inputs.precision(None)
+    checks.precision(None)
     box, budget, batch = (
         Box.of("bounds", bounds),
-        inputs.count("budget", budget),
-        inputs.count("batch", batch),
+        checks.count("budget", budget),
+        checks.count("batch", batch),
     )
     d = len(box.lower)
     given = given_runs(x, y, d)
     if fit is None:
-        inputs.check_exact_size(len(given) + budget)
+        checks.check_exact_size(len(given) + budget)
     elif not callable(fit):
         raise TypeError(f"fit must be a function (x, y) that returns a model; got {fit!r}")
     if constraints != 0:
-        constraints = inputs.count("constraints", constraints)
+        constraints = checks.count("constraints", constraints)
     outputs = 1 + constraints if goal == "minimize" else None
     if outputs and (wrong := {len(run.y) for run in given if run.y} - {outputs}):
         raise ValueError(
@@ -131,40 +136,40 @@ def _loop(
         wanted = max(min(wanted, (len(given) + budget) // 2), 3) - len(given)
         initial = min(-(-max(wanted, 0) // batch) * batch, budget)
     elif np.ndim(initial) == 0:
-        initial = inputs.count("initial", initial)
+        initial = checks.count("initial", initial)
     else:
-        initial = inputs.points(initial, inputs.Layout(0, d, "float64", inputs.names(x)), "initial")[0]
+        initial = checks.points(initial, Schema(0, d, "float64", checks.names(x)), "initial")[0]
     if (size := initial if isinstance(initial, int) else len(initial)) > budget:
         raise ValueError(f"the first design has {size} runs, which is more than the budget of {budget}")
 
     limits = np.stack([box.lower, box.upper], 1)
-    problem = {
+    identity = {
         "loop": goal,
         "label": str(label),
         "bounds": limits.tolist(),
         "key": jax.random.key_data(key).tolist(),
     }
-    problem |= {"inputs": d, "outputs": outputs, "constraints": constraints, "given": given}  # type: ignore[dict-item]
-    tracker = Tracker(len(given) + budget)
+    identity |= {"inputs": d, "outputs": outputs, "constraints": constraints, "given": given}  # type: ignore[dict-item]
+    refitter = Refitter(len(given) + budget)
     strategy = _Adaptive(
-        goal, limits, key, initial, budget, batch, tracker, fit, inputs.names(x), target_error
+        goal, limits, key, initial, budget, batch, refitter, fit, checks.names(x), target_error
     )
-    return drive(strategy, Ledger(problem, checkpoint), simulator, budget, executor, progress)
+    return run_loop(strategy, Study(identity, checkpoint), simulator, budget, executor, progress)
 
 
 def explore(
     simulator: Simulator,
-    bounds: Any,
+    bounds: ArrayLike,
     budget: int = 40,
     *,
     key: Array,
-    target_error: Any = None,
-    x: Any = None,
-    y: Any = None,
-    initial: Any = None,
+    target_error: ArrayLike | None = None,
+    x: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    initial: ArrayLike | None = None,
     batch: int = 1,
     executor: Executor | None = None,
-    checkpoint: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     label: str = "",
     progress: bool = True,
     fit: Fit | None = None,
@@ -195,7 +200,7 @@ def explore(
         RuntimeError: if the whole first design fails, from the simulator's own error.
     """
     if target_error is not None:
-        target_error = inputs.array("target_error", target_error, "float64")
+        target_error = checks.array("target_error", target_error, "float64")
         if target_error.ndim > 1 or not np.all(target_error > 0):
             raise ValueError(
                 f"target_error must be above zero, one number or one per output; got {target_error}"
@@ -206,17 +211,17 @@ def explore(
 
 def minimize(
     simulator: Simulator,
-    bounds: Any,
+    bounds: ArrayLike,
     budget: int = 40,
     *,
     key: Array,
     constraints: int = 0,
-    x: Any = None,
-    y: Any = None,
-    initial: Any = None,
+    x: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    initial: ArrayLike | None = None,
     batch: int = 1,
     executor: Executor | None = None,
-    checkpoint: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     label: str = "",
     progress: bool = True,
     fit: Fit | None = None,

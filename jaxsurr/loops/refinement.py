@@ -1,17 +1,22 @@
-"""The adaptive method of the lecture's section 8.2, as written."""
+"""Running every candidate above a tolerance: the adaptive method of Lambe (2012, section 8.2)."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jaxsurr import criteria, ensemble, inputs
+from jaxsurr import _checks as checks
+from jaxsurr import criteria, ensemble
+from jaxsurr._model.base import Model
+from jaxsurr._model.schema import Schema
 from jaxsurr.loops.adaptive import Fit
-from jaxsurr.loops.driver import Simulator, drive
 from jaxsurr.loops.history import History
-from jaxsurr.loops.ledger import Ledger, given_runs
+from jaxsurr.loops.runner import Simulator, run_loop
+from jaxsurr.loops.study import Study, given_runs
 
 
 @dataclass
@@ -20,15 +25,15 @@ class _Refinement:
     candidates: Callable[[np.ndarray], np.ndarray]
     tol: float
     fit: Fit
-    measure: Callable[[Any, np.ndarray], Any]
-    stop: Callable[[Any], Any] | None
+    measure: Callable[[Model, np.ndarray], ArrayLike]
+    stop: Callable[[Model], object] | None
     model: Any = None
 
     def first(self) -> Any:
         return self.design
 
-    def next(self, ledger: Ledger, left: int) -> Any:
-        x, y, succeeded = ledger.table()
+    def next(self, study: Study, left: int) -> Any:
+        x, y, succeeded = study.table()
         self.model = self.fit(x[succeeded], y[succeeded, 0] if y.shape[1] == 1 else y[succeeded])
         if self.stop is not None and self.stop(self.model):
             return "met the stopping rule"
@@ -46,17 +51,17 @@ class _Refinement:
 
 def refine(
     simulator: Simulator,
-    x: Any,
-    candidates: Any,
+    x: ArrayLike,
+    candidates: ArrayLike | Callable[[np.ndarray], ArrayLike],
     tol: float,
     *,
-    y: Any = None,
+    y: ArrayLike | None = None,
     fit: Fit = ensemble.fit,
-    measure: Callable[[Any, np.ndarray], Any] = criteria.mse,
-    stop: Callable[[Any], Any] | None = None,
+    measure: Callable[[Model, np.ndarray], ArrayLike] = criteria.mse,
+    stop: Callable[[Model], object] | None = None,
     budget: int = 1000,
     executor: Executor | None = None,
-    checkpoint: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     label: str = "",
     progress: bool = True,
 ) -> History:
@@ -73,25 +78,25 @@ def refine(
 
     The other arguments and the result are those of `js.explore`.
     """
-    inputs.precision(None)
-    names, x = inputs.names(x), inputs.finite("x", inputs.array("x", x, "float64"))
-    layout = inputs.Layout(len(x), 1 if x.ndim == 1 else x.shape[-1], "float64", names)
-    x, budget = inputs.points(x, layout, "x")[0], inputs.count("budget", budget)
+    checks.precision(None)
+    names, x = checks.names(x), checks.finite("x", checks.array("x", x, "float64"))
+    schema = Schema(len(x), 1 if x.ndim == 1 else x.shape[-1], "float64", names)
+    x, budget = checks.points(x, schema, "x")[0], checks.count("budget", budget)
 
-    def offered(runs: np.ndarray) -> np.ndarray:
-        return inputs.points(candidates(runs) if callable(candidates) else candidates, layout, "candidates")[
+    def offered(runs: Any) -> Any:
+        return checks.points(candidates(runs) if callable(candidates) else candidates, schema, "candidates")[
             0
         ]
 
     offered(x)  # bad candidates are an error now, not after the first design
-    tol = float(inputs.number("tol", tol, "float64", zero=True))
-    problem = {
+    tol = float(checks.number("tol", tol, "float64", zero=True))
+    identity = {
         "loop": "refine",
         "label": str(label),
         "design": x.tolist(),
-        "inputs": layout.inputs,
+        "inputs": schema.inputs,
         "outputs": None,
     }
-    problem |= {"constraints": 0, "given": [] if y is None else given_runs(x, y, layout.inputs)}
+    identity |= {"constraints": 0, "given": [] if y is None else given_runs(x, y, schema.inputs)}
     strategy = _Refinement(x if y is None else [], offered, tol, fit, measure, stop)
-    return drive(strategy, Ledger(problem, checkpoint), simulator, budget, executor, progress)
+    return run_loop(strategy, Study(identity, checkpoint), simulator, budget, executor, progress)

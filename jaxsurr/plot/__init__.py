@@ -7,4 +7,4 @@ Each function draws on the axes that it is given, or on a new figure, and return
 from jaxsurr.plot.results import history, loo, main_effects, sensitivity
 from jaxsurr.plot.sections import curve, error_map, mean_map, slices
 
-__all__ = ["curve", "error_map", "history", "loo", "main_effects", "mean_map", "sensitivity", "slices"]
+__all__ = ["curve", "slices", "mean_map", "error_map", "loo", "sensitivity", "main_effects", "history"]

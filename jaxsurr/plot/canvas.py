@@ -4,11 +4,14 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
-from jaxsurr import inputs
+from jaxsurr import _checks as checks
+from jaxsurr._model.schema import Schema
 
 
-def single(ax: Any, height: float = 3.8) -> Any:
+def single(ax: Axes | None, height: float = 3.8) -> Axes:
     """The user's axes, or those of a new figure."""
     return plt.subplots(figsize=(5.6, height), layout="constrained")[1] if ax is None else ax
 
@@ -30,14 +33,15 @@ def panels(axes: Any, count: int, size: tuple[float, float] = (2.8, 2.4), sharey
     return grid.ravel()[:count]
 
 
-def column(layout: inputs.Layout, output: Any, *arrays: Any) -> tuple[Any, ...]:
+def column(schema: Schema, output: int | str, *arrays: ArrayLike) -> tuple[Any, ...]:
     """The name of one output, and its part of each array."""
-    names = layout.outputs or (layout.response,)
-    k = inputs.position("output", output, names)
-    return names[k], *(np.asarray(each)[..., k] if layout.outputs else np.asarray(each) for each in arrays)
+    k = checks.position("output", output, schema.outputs)
+    return schema.outputs[k], *(
+        np.asarray(each)[..., k] if schema.output_axis else np.asarray(each) for each in arrays
+    )
 
 
-def band(ax: Any, x: Any, mean: Any, lower: Any, upper: Any, level: float) -> None:
+def band(ax: Axes, x: ArrayLike, mean: ArrayLike, lower: ArrayLike, upper: ArrayLike, level: float) -> None:
     """A line, and a band of its colour."""
     (line,) = ax.plot(x, mean, label="mean")
     ax.fill_between(

@@ -3,27 +3,29 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import ndtri
 
-from jaxsurr import inputs, validation
-from jaxsurr.loops import History
-from jaxsurr.model import Model
+from jaxsurr import _checks as checks
+from jaxsurr._model.base import HasRuns
+from jaxsurr._model.prediction import Prediction
+from jaxsurr.analysis import cross_validation
+from jaxsurr.analysis.sensitivity import MainEffects, SobolIndices
+from jaxsurr.loops.history import History
 from jaxsurr.plot import canvas
-from jaxsurr.prediction import Prediction
-from jaxsurr.sensitivity import MainEffects, SobolIndices
 
 _MOST_BARS = 1000  # with more runs, error bars would only hide the points
 
 
-def loo(model: Model, *, output: int | str = 0, level: float = 0.95, axes: Any = None) -> np.ndarray:
+def loo(model: HasRuns, *, output: int | str = 0, level: float = 0.95, axes: Any = None) -> np.ndarray:
     """On two axes: leave-one-out predictions against the runs, and their standardised errors.
 
     The errors lie on the diagonal if the predicted variances are right, and on a steeper line if too small.
     """
-    held_out = validation.loo(model, noisy=True)
+    held_out = cross_validation.loo(model, noisy=True)
     name, *columns = canvas.column(
-        model.layout,
+        model.schema,
         output,
         model.y,
         held_out.mean,
@@ -44,10 +46,10 @@ def loo(model: Model, *, output: int | str = 0, level: float = 0.95, axes: Any =
     return axes
 
 
-def sensitivity(indices: SobolIndices, *, output: int | str = 0, ax: Any = None) -> Any:
+def sensitivity(indices: SobolIndices, *, output: int | str = 0, ax: Axes | None = None) -> Axes:
     """Bars of the result of `js.sobol_indices`, largest first, with two standard errors to each side."""
     name, first, total, first_std, total_std = canvas.column(
-        indices.layout, output, indices.first, indices.total, indices.first_std, indices.total_std
+        indices.schema, output, indices.first, indices.total, indices.first_std, indices.total_std
     )
     order, places = np.argsort(total, kind="stable"), np.arange(len(total))
     ax = canvas.single(ax, 1.4 + 0.36 * len(total))
@@ -67,24 +69,25 @@ def main_effects(
 ) -> np.ndarray:
     """The result of `js.main_effects`, on axes for each input that varies."""
     limits = Prediction(effects.mean, effects.std**2).interval(level)
-    name, *lines = canvas.column(effects.layout, output, effects.mean, *limits)
+    name, *lines = canvas.column(effects.schema, output, effects.mean, *limits)
     varying = np.flatnonzero(np.ptp(np.asarray(effects.x), 1))
     axes = canvas.panels(axes, len(varying))
     for ax, j in zip(axes, varying, strict=True):
         canvas.band(ax, effects.x[j], lines[0][j], lines[1][j], lines[2][j], level)
-        ax.set(xlabel=effects.layout.labels[j], ylabel=f"mean {name}")
+        ax.set(xlabel=effects.schema.labels[j], ylabel=f"mean {name}")
     canvas.label_outer_rows(axes)
     return axes
 
 
-def history(result: History, *, output: int = 0, best: bool = True, ax: Any = None) -> Any:
+def history(result: History, *, output: int = 0, best: bool = True, ax: Axes | None = None) -> Axes:
     """Each run of a loop in turn, marking those that failed or broke a constraint.
 
     With `best` and one output, a line follows the lowest feasible response so far.
     """
     y = result.y.reshape(len(result.y), -1)
-    y, runs = y[:, inputs.position("output", output, ("y",) * y.shape[1])], np.arange(1, len(y) + 1)
-    failed, style = np.isnan(y), canvas.dots(max(len(y), 1)) | {"ms": 4}
+    y, runs = y[:, checks.position("output", output, ("y",) * y.shape[1])], np.arange(1, len(y) + 1)
+    failed = np.isnan(y)
+    style: dict[str, Any] = canvas.dots(max(len(y), 1)) | {"ms": 4}
     ax = canvas.single(ax)
     groups = {
         "first design": ("C7", result.feasible & (result.round == 0)),

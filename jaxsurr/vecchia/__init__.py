@@ -3,4 +3,4 @@
 from jaxsurr.vecchia.fitting import fit
 from jaxsurr.vecchia.model import Vecchia
 
-__all__ = ["Vecchia", "fit"]
+__all__ = ["fit", "Vecchia"]

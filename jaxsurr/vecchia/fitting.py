@@ -4,124 +4,139 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 from jax.sharding import Mesh
+from jax.typing import DTypeLike
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from jaxsurr import gls, inputs
-from jaxsurr.box import Box
-from jaxsurr.ensemble.weighing import fine_share
-from jaxsurr.estimation import unknown_covariance
+from jaxsurr import _checks as checks
+from jaxsurr import gls
+from jaxsurr._gp.priors import free_covariance
+from jaxsurr._gp.problem import Covariance
+from jaxsurr._jax.batching import check_mesh
+from jaxsurr._jax.numerics import rounding
+from jaxsurr._jax.pytree import in_type, pick
+from jaxsurr._model.boundary import raise_or_attach_schema
+from jaxsurr._model.dataset import Runs
+from jaxsurr._model.noise import Noise
+from jaxsurr._model.padding import padded
+from jaxsurr._model.schema import Schema
+from jaxsurr._model.status import Status
+from jaxsurr.ensemble.calibration import microscale_fraction
 from jaxsurr.kernels.base import Kernel, as_kernel
-from jaxsurr.mapping import check_mesh
-from jaxsurr.model import finish
-from jaxsurr.numerics import in_type, pick, rounding
-from jaxsurr.problem import Covariance
-from jaxsurr.runs import Runs
-from jaxsurr.screening import KNOWN_NOISE, noise_form
-from jaxsurr.status import Status
-from jaxsurr.vecchia import ordering, trends
-from jaxsurr.vecchia.blocks import MaternBlend
-from jaxsurr.vecchia.calibrating import calibrated
-from jaxsurr.vecchia.estimating import estimate
-from jaxsurr.vecchia.local import Local
+from jaxsurr.kernels.stationary import MaternBlend
+from jaxsurr.space.box import Box
+from jaxsurr.vecchia.calibration import calibrated
+from jaxsurr.vecchia.dataset import cleaned_columns, require_values, with_leaves
+from jaxsurr.vecchia.estimation import estimate_covariance
 from jaxsurr.vecchia.model import Vecchia
-from jaxsurr.vecchia.preparing import indexed, require_values, screened
+from jaxsurr.vecchia.neighbours import shuffled_rows
+from jaxsurr.vecchia.predictor import LocalKriging
+from jaxsurr.vecchia.trend import TrendFit, anchored_trend, constant_trend
 
 NEIGHBOURS = 100
 _BLEND = MaternBlend(None, False, None)
 _QUICK = 2000  # runs, whose fit needs no progress bar
 
 
-def _odds_needed(form: str, replicated: bool, noisy: bool | None) -> float:
-    """For `estimate`. Disagreeing repeats prove noise, and a trend sees more of the box than a block."""
-    if form != "estimated":
+def _odds_needed(noise: Noise, replicated: bool, noisy: bool | None) -> float:
+    """The log odds for a nugget. Repeats that disagree prove noise, and a trend sees more than a block."""
+    if not noise.estimated:
         return np.inf
     return -np.inf if replicated else {None: 0.3, True: -0.1, False: 0.5}[noisy]
 
 
-def _local(
+def _fit_residuals(
     runs: Runs,
-    start: trends.Start,
+    trend: TrendFit,
     shuffled: np.ndarray,
     replicated: bool,
-    form: str,
-    blank: Local,
+    noise: Noise,
+    free: Covariance,
+    box: Box,
     **search: Any,
-) -> tuple[Local, Status]:
-    """`blank`, filled in for one output, but for its leaves and calibration."""
-    rows, errors = shuffled[runs.mask[shuffled] > 0], runs.y - start.held_out
+) -> tuple[dict[str, Any], Status]:
+    """The fields of one output's `LocalKriging` that its column of runs decides."""
+    rows, errors = shuffled[runs.mask[shuffled] > 0], runs.y - trend.held_out
     scale = np.sqrt(np.mean(errors[rows] ** 2) + runs.noise.mean()) + np.asarray(rounding(runs.y))
-    unitless = runs.replace(y=(runs.y - start.fitted) / scale, noise=runs.noise / scale**2)
-    unknowns = unknown_covariance(blank.covariance.kernel, blank.box, None, form in KNOWN_NOISE, True)
-    odds = _odds_needed(form, replicated, start.noisy)
-    covariance, status = estimate(unknowns, unitless, errors / scale, start, rows, odds, **search)
+    unitless = runs.replace(y=(runs.y - trend.fitted) / scale, noise=runs.noise / scale**2)
+    odds = _odds_needed(noise, replicated, trend.noisy)
+    covariance, status = estimate_covariance(free, box, unitless, errors / scale, trend, rows, odds, **search)
     nugget = covariance.nugget * covariance.sigma2 * scale**2
     # What the trend took for exact can only be the response's own.
-    fine = 0.0 if replicated else 1.0 if start.noisy is False else fine_share(runs, nugget)
-    local = blank.replace(
-        covariance=covariance, runs=unitless, scale=scale, anchors=start.anchored, fine_share=fine
-    )
-    return local, status
+    fine = 0.0 if replicated else 1.0 if trend.noisy is False else microscale_fraction(runs, nugget)
+    return dict(
+        covariance=covariance, runs=unitless, scale=scale, anchors=trend.anchored, microscale_fraction=fine
+    ), status
 
 
 def fit_runs(
     given: Runs,
-    layout: inputs.Layout,
-    form: str,
+    schema: Schema,
     anchors: int,
     kernel: Kernel = _BLEND,
     neighbours: int = NEIGHBOURS,
-    tol: Any = None,
+    tol: Array | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Vecchia:
     """The model of checked runs, whose trend is the exact fit of so many `anchors`, or a constant."""
     require_values(given, kernel)
     check_mesh(mesh)
-    given, pins = inputs.padded(given), kernel.parameters["theta"] is None
-    runs, status, replicated = screened(given, form != "estimated")
+    given, ignores_constant_inputs = padded(given), kernel.estimates_lengths
+    runs, status, replicated = cleaned_columns(given, not schema.noise.estimated)
     used = np.flatnonzero(runs.mask.any(0))
-    shuffled, box = used[ordering.shuffled(given.x[used], given.y[used])], Box.around(given.x[used])
-    if pins:
+    shuffled, box = (
+        used[shuffled_rows(np.asarray(given.x[used]), np.asarray(given.y[used]))],
+        Box.around(given.x[used]),
+    )
+    if ignores_constant_inputs:
         runs = runs.replace(x=np.where(box.varies, runs.x, box.lower))
-    blank = Local(Covariance(in_type(kernel, given.y)), box, neighbours, pins)
+    free = free_covariance(in_type(kernel, given.y), box, None, schema.noise.known, True)
 
-    title, shown = f"Fitting {layout.rows:,} runs", "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-    quiet = not progress or layout.rows <= _QUICK
+    title, shown = f"Fitting {schema.rows:,} runs", "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
+    quiet = not progress or schema.rows <= _QUICK
     with tqdm(desc=title, total=1, bar_format=shown, disable=quiet, leave=False, miniters=0) as bar:
-        trend, rows, starts = (
-            trends.from_anchors(
-                given, runs, shuffled, anchors, form, tol, mesh, lambda share: bar.update(0.7 * share)
+        trend, rows, fits = (
+            anchored_trend(
+                given, runs, shuffled, anchors, schema.noise, tol, mesh, lambda share: bar.update(0.7 * share)
             )
             if anchors
-            else trends.from_mean(runs)
+            else constant_trend(runs)
         )
-        found, weight = [], (0.9 - bar.n) / len(starts)
-        for k, start in enumerate(starts):
+        found, weight = [], (0.9 - bar.n) / len(fits)
+        for k, own in enumerate(fits):
             column = jax.device_get(pick(runs, k))
             search = {"status": status, "mesh": mesh, "advance": lambda share: bar.update(weight * share)}
-            local, status = _local(column, start, shuffled, replicated[k], form, blank, **search)
+            fields, status = _fit_residuals(
+                column, own, shuffled, replicated[k], schema.noise, free, box, **search
+            )
             status.raise_if_failed()
-            found.append(local)
-        locals = indexed(jax.tree.map(lambda *leaves: np.stack(leaves).astype(layout.dtype), *found))
+            found.append(
+                LocalKriging(
+                    box=box, neighbours=neighbours, ignores_constant_inputs=ignores_constant_inputs, **fields
+                )
+            )
+        residuals = with_leaves(jax.tree.map(lambda *leaves: np.stack(leaves).astype(schema.dtype), *found))
         status = status.replace(jitter=gls.jitter(in_type(neighbours, given.y)))
-        trend = trend.replace(layout=layout._replace(rows=trend.layout.rows))
-        model = Vecchia(layout, status, given, trend, rows, locals, None, form)
-        return finish(jax.device_put(calibrated(model, shuffled, mesh)), layout)
+        trend = trend.described_by(schema._replace(rows=trend.schema.rows))
+        model = Vecchia(schema, status, given, trend, rows, residuals, checked=given.y[:0])
+        return raise_or_attach_schema(jax.device_put(calibrated(model, shuffled, mesh)), schema)
 
 
 def fit(
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     kernel: Kernel = _BLEND,
-    noise: Any = None,
+    noise: ArrayLike | None = None,
     *,
     anchors: int = 400,
     neighbours: int = NEIGHBOURS,
-    mask: Any = None,
+    mask: ArrayLike | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Vecchia:
     """Kriging of any number of runs, in time and memory nearly proportional to that number.
 
@@ -140,7 +155,7 @@ def fit(
         A model for `js.predict`, with `.kernel`, `.sigma2`, `.noise`, `.trend`, `.importance` and `.status`.
         Its predictions work under `jit`, `vmap` and `grad`; the fit does not.
     """
-    anchors = 0 if inputs.is_zero(anchors) else max(inputs.count("anchors", anchors), 2)
-    runs, layout = inputs.training(x, y, noise, mask, dtype, several_outputs=anchors > 0, exact=False)
-    settings = anchors, as_kernel(kernel), inputs.count("neighbours", neighbours)
-    return fit_runs(runs, layout, noise_form(noise), *settings, None, mesh, progress)
+    anchors = 0 if checks.is_zero(anchors) else max(checks.count("anchors", anchors), 2)
+    runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=anchors > 0, exact=False)
+    settings = anchors, as_kernel(kernel), checks.count("neighbours", neighbours)
+    return fit_runs(runs, schema, *settings, None, mesh, progress)

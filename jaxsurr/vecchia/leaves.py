@@ -6,17 +6,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurr.records import Record
-from jaxsurr.vecchia import ordering
+from jaxsurr._jax.pytree import Record, static
+from jaxsurr.vecchia import neighbours
 
 
 class Leaves(Record):
     """Points in groups, each with the box that holds it."""
 
-    rows: Any  # (leaves, size), in floating point; −1 in empty places
-    points: Any  # (leaves, d, size); infinite in empty places
-    lower: Any  # (d, leaves)
-    upper: Any
+    rows: Array  # (leaves, size), in floating point; −1 in empty places
+    points: Array  # (leaves, d, size); infinite in empty places
+    lower: Array  # (d, leaves)
+    upper: Array
+    oversampling: int = static()  # how many runs are searched for each neighbour that is wanted
 
     @staticmethod
     def of(tables: list[np.ndarray], used: list[np.ndarray]) -> "Leaves":
@@ -25,7 +26,7 @@ class Leaves(Record):
         # Halving gives a power of two of leaves, which are full if their size is chosen to match.
         size = -(-total // 2 ** max(round(np.log2(total / max(24, total**0.5 / 8))), 0)) + 1
         found = [
-            np.append(np.flatnonzero(keep), -1)[ordering.leaf_rows(points[keep], size)]
+            np.append(np.flatnonzero(keep), -1)[neighbours.leaf_rows(points[keep], size)]
             for points, keep in zip(tables, used, strict=True)
         ]
         count = max(map(len, found))
@@ -37,22 +38,30 @@ class Leaves(Record):
         points = np.stack([table[each].swapaxes(1, 2) for table, each in zip(tables, rows, strict=True)])
         lower, upper = np.where(empty, np.inf, points).min(3), np.where(empty, -np.inf, points).max(3)
         points = np.where(empty, np.inf, points)
-        return Leaves(rows.astype(points.dtype), points, lower.swapaxes(1, 2), upper.swapaxes(1, 2))
+        oversampling = 4 + 3 * min(tables[0].shape[1], 8)
+        fields: Any = (
+            rows.astype(points.dtype),
+            points,
+            lower.swapaxes(1, 2),
+            upper.swapaxes(1, 2),
+            oversampling,
+        )
+        return Leaves(*fields)
 
-    def nearest(self, point: Array, count: int, allowed: Array, but: Array) -> tuple[Array, Array]:
+    def nearest(self, point: Array, count: int, allowed: Array, excluded: Array) -> tuple[Array, Array]:
         """The `count` rows nearest to a point (d,) in the leaves nearest to it, and which of them exist.
 
-        Only rows where `allowed` (n,) is above zero count, and never the row `but`.
+        Only rows where `allowed` (n,) is above zero count, and never the row `excluded`.
         """
         point, (leaves, size) = lax.stop_gradient(point)[:, None], self.rows.shape
         below, above = self.lower - point, point - self.upper
         # A leaf that holds the point comes first. Among near ones, the distance to the centre tells more.
-        reach = jnp.sum(jnp.maximum(jnp.maximum(below, above), 0) ** 2, 0)
-        reach += jnp.where(reach > 0, jnp.sum(below**2 + above**2, 0) / 8, 0.0)
-        chosen = _least(reach, min(leaves, -(-count * (4 + 3 * min(len(point), 8)) // size)))
+        distance = jnp.sum(jnp.maximum(jnp.maximum(below, above), 0) ** 2, 0)
+        distance += jnp.where(distance > 0, jnp.sum(below**2 + above**2, 0) / 8, 0.0)
+        chosen = _least(distance, min(leaves, -(-count * self.oversampling // size)))
         rows = self.rows[chosen].astype(int).ravel()
         squares = jnp.sum((self.points[chosen] - point[None]) ** 2, 1).ravel()
-        exists = (rows >= 0) & (rows != but) & (allowed[rows] > 0)
+        exists = (rows >= 0) & (rows != excluded) & (allowed[rows] > 0)
         best = _least(jnp.where(exists, squares, jnp.inf), min(count, len(rows)))
         return rows[best], exists[best]
 

@@ -1,0 +1,1 @@
+"""Support for JAX programs, which knows nothing of surrogates."""

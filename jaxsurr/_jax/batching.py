@@ -1,0 +1,86 @@
+"""Applying a function to many independent rows: in bounded memory, and on many devices."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxsurr._jax.pytree import PyTree, is_concrete, pick
+
+T = TypeVar("T")
+
+_AT_ONCE = 2**25  # numbers that the rows of one batch may hold on an accelerator
+
+
+def _count(rows: PyTree) -> int:
+    return len(jax.tree.leaves(rows)[0])
+
+
+def _filled(rows: PyTree, count: int) -> PyTree:
+    """A pytree of rows with its last one repeated until there are `count`."""
+    return jax.tree.map(
+        lambda leaf: jnp.pad(leaf, [(0, count - len(leaf))] + [(0, 0)] * (leaf.ndim - 1), mode="edge"), rows
+    )
+
+
+def in_chunks(function: Callable[[PyTree], T], rows: PyTree, size: int) -> T:
+    """`function(rows)` for a function of independent rows, with about `size` rows in memory at a time."""
+    total = _count(rows)
+    if total <= size:
+        return function(rows)
+    count = -(-total // size)
+    size = -(-total // count)
+    chunks = jax.tree.map(
+        lambda leaf: leaf.reshape(count, size, *leaf.shape[1:]), _filled(rows, count * size)
+    )
+    results = lax.map(jax.checkpoint(function), chunks)
+    return jax.tree.map(lambda leaf: leaf.reshape(count * size, *leaf.shape[2:])[:total], results)
+
+
+def map_rows(function: Callable[[PyTree], T], rows: PyTree) -> T:
+    """`lax.map`, with no loop to compile for a single row."""
+    if _count(rows) > 1:
+        return lax.map(function, rows)
+    return jax.tree.map(lambda leaf: leaf[None], function(pick(rows, 0)))
+
+
+def map_in_batches(function: Callable[[PyTree], T], rows: PyTree, width: int, on_cpu: int = 1) -> T:
+    """A function of one row, which holds about `width` numbers in memory, applied to each.
+
+    An accelerator takes as many rows under `vmap` as fit in its share of memory. A CPU takes `on_cpu` at a
+    time, since it gains little from a batch, and loses its cache.
+    """
+    size = on_cpu if jax.default_backend() == "cpu" else max(_AT_ONCE // width, 1)
+    return map_rows(function, rows) if size == 1 else in_chunks(jax.vmap(function), rows, size)
+
+
+def shard_rows(function: Callable[[PyTree, PyTree], T], shared: PyTree, rows: PyTree, mesh: Mesh | None) -> T:
+    """`function(shared, rows)`, with the rows divided among the devices of a mesh. All get every result."""
+    total = _count(rows)
+    if mesh is None or not total:
+        return function(shared, rows)
+    line, split, whole = Mesh(mesh.devices.ravel(), ("rows",)), PartitionSpec("rows"), PartitionSpec()
+    results = jax.shard_map(function, mesh=line, in_specs=(whole, split), out_specs=split, check_vma=False)(
+        shared, _filled(rows, total + -total % mesh.size)
+    )
+    results = lax.with_sharding_constraint(results, NamedSharding(line, whole))
+    return jax.tree.map(lambda leaf: leaf[:total], results)
+
+
+def check_mesh(mesh: object) -> None:
+    """Refuse a user's `mesh` argument that is neither a mesh nor None."""
+    if not isinstance(mesh, Mesh | None):
+        raise TypeError(f"mesh must be a jax.sharding.Mesh, as from jax.make_mesh; got {mesh!r}")
+
+
+def on_mesh(function: Callable[..., T], mesh: Mesh | None, *arguments: Any) -> T:
+    """`function(*arguments, mesh)`, whose results, if they can be read, become each process's own arrays."""
+    check_mesh(mesh)
+    results = function(*arguments, mesh)
+    if mesh is None or not is_concrete(results):
+        return results
+    return jax.device_put(jax.tree.map(np.asarray, results))

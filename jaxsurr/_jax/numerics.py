@@ -1,0 +1,31 @@
+"""Small numerical tools that the rest of the mathematics shares."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+
+def dot(a: Array, b: Array) -> Array:
+    """`a @ b` at full precision, which is not the default for float32 on GPUs and TPUs."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def eps(like: Array | np.ndarray) -> float:
+    """The machine epsilon of an array's type."""
+    return float(jnp.finfo(like.dtype).eps)
+
+
+def peak(values: Array) -> Array:
+    """The largest magnitude, or one if all are zero: a unit to divide by, with no derivative."""
+    largest = lax.stop_gradient(jnp.max(jnp.abs(values)))
+    return jnp.where(largest > 0, largest, 1.0)
+
+
+def rounding(values: Array) -> Array:
+    """The rounding error of the largest value: a floor that keeps a spread above zero."""
+    return eps(values) * peak(values)
+
+
+def at_least(value: Array, floor: Array | float) -> Array:
+    """`max(value, floor)` with the derivatives of `value`: for a floor that only undoes rounding."""
+    return lax.stop_gradient(jnp.maximum(value, floor)) + (value - lax.stop_gradient(value))

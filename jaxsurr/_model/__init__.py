@@ -1,0 +1,1 @@
+"""What all the models share: their protocols, their data and status, and prediction."""

@@ -1,0 +1,27 @@
+"""The moments of a weighted average of q models, whose `weights` (q,) add up to one.
+
+With Δᵢ = meanᵢ − mean, the covariance is Σ wᵢ·(Cᵢ + disagreement·ΔᵢΔᵢᵀ). A `disagreement` of one gives that
+of the mixture distribution.
+"""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxsurr._jax.numerics import dot
+
+
+def mean_and_variance(
+    weights: Array, means: Array, variances: Array, disagreement: float = 1.0
+) -> tuple[Array, Array, Array]:
+    """The mean (m,), the variance (m,) and Δ (q, m), from each model's mean and variance (q, m)."""
+    mean = dot(weights, means)
+    deviations = means - mean[None]
+    return mean, dot(weights, variances + disagreement * deviations**2), deviations
+
+
+def cross_covariance(
+    weights: Array, covariances: Array, deviations: Array, others: Array, disagreement: float = 1.0
+) -> Array:
+    """The covariance (m, m′), from each model's (q, m, m′) and from Δ at the two sets of points."""
+    within = jnp.sum(weights[:, None, None] * covariances, 0)
+    return within + disagreement * dot(deviations.T * weights[None], others)

@@ -1,0 +1,52 @@
+"""Where a user's call meets compiled code: a model's check on the way in, and its labels on the way out."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from jaxsurr import _checks as checks
+from jaxsurr._checks.tables import Bounds
+from jaxsurr._model.base import Fitted, HasRuns, Model
+from jaxsurr._model.schema import Schema
+from jaxsurr.space.box import Box
+
+AnyFitted = TypeVar("AnyFitted", bound=Fitted)
+
+
+def as_single(model: AnyFitted) -> AnyFitted:
+    """A user's `model` argument, unless it is many models stacked by `vmap`."""
+    if model.is_stacked:
+        raise ValueError(
+            f"this is a batch of models, of shape {np.shape(model.status.code)}. Map over it, as in "
+            "jax.vmap(lambda model: js.predict(model, x_new))(models)."
+        )
+    return model
+
+
+def as_regression_model(model: object) -> Model:
+    """A user's `model` argument, checked."""
+    if not isinstance(model, Model):
+        remedy = "For a classifier, use js.classification.predict_proba; of a loop's result, pass its .model."
+        raise TypeError(f"expected a fitted regression model; got a {type(model).__name__}. {remedy}")
+    return as_single(model)
+
+
+def as_model_with_runs(model: object) -> HasRuns:
+    """The same, for a use that needs the model's runs."""
+    if not isinstance(checked := as_regression_model(model), HasRuns):
+        raise TypeError(
+            f"this needs a model with one set of runs, which a {type(model).__name__} lacks. "
+            "Of a batch from js.many.fit, take one model, as batch[i]."
+        )
+    return checked
+
+
+def as_box(model: Model, bounds: Bounds | None) -> Box:
+    """A user's `bounds` argument, checked; by default the box of the runs."""
+    return checks.bounds(bounds, model.schema, lambda: model.extent)
+
+
+def raise_or_attach_schema(model: AnyFitted, schema: Schema) -> AnyFitted:
+    """A model fresh from compiled code, with its schema; or its failure as an error, if that can be read."""
+    model.status.raise_if_failed()
+    return model.replace(schema=schema)

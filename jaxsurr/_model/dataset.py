@@ -1,0 +1,102 @@
+"""Training data as arrays, and what compiled code does about missing and repeated rows."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxsurr._jax.numerics import eps
+from jaxsurr._jax.pytree import Record
+from jaxsurr._model.noise import Noise
+from jaxsurr.kernels._pairwise import squared_distances
+from jaxsurr.space.box import Box
+
+SAME_SITE = 1e-6  # of the box: no correlation function in floating point tells closer points apart
+
+
+class Repeats(NamedTuple):
+    """Rows that stand at the site of an earlier row."""
+
+    first: Array  # (n,): the first row at each row's site
+    agrees: Array  # (n,): a later row that only repeats the first one's y
+    conflicts: Array  # (n,): a later row with another y
+
+    @property
+    def shared(self) -> Array:
+        """Whether each row has its site in common with another."""
+        return jnp.bincount(self.first, length=len(self.first))[self.first] > 1
+
+    @property
+    def pair(self) -> Array:
+        """The first two rows that conflict."""
+        row = jnp.argmax(self.conflicts)
+        return jnp.stack([self.first[row], row])
+
+
+class Runs(Record):
+    """Inputs, responses, known noise variances, and a mask of ones and zeros.
+
+    A model's runs have a last axis for the outputs. A `column` has none, and is what one process fits.
+    """
+
+    x: Array  # (n, d)
+    y: Array  # (n, k), or (n,) in a column
+    noise: Array  # as y
+    mask: Array  # (n,): zero in padding, and in rows that are left out
+
+    def column(self, output: int) -> "Runs":
+        """The runs of one output."""
+        return self.replace(y=self.y[:, output], noise=self.noise[:, output])
+
+    @property
+    def columns(self) -> "Runs":
+        """The `column` of every output, stacked along a first axis."""
+        x, mask = (jnp.broadcast_to(rows, (self.y.shape[1], *rows.shape)) for rows in (self.x, self.mask))
+        return Runs(x, self.y.T, self.noise.T, mask)
+
+    def cleaned(self) -> tuple["Runs", Array]:
+        """This column with harmless values in every unused row, and whether all the used rows are sound."""
+        sound = (
+            jnp.isfinite(self.x).all(1) & jnp.isfinite(self.y) & jnp.isfinite(self.noise) & (self.noise >= 0)
+        )
+        used = sound & (self.mask > 0)
+        # A copy of a used row leaves the data's box and range as they are.
+        row = jnp.argmax(used)
+        runs = Runs(
+            jnp.where(used[:, None], self.x, self.x[row][None]),
+            jnp.where(used, self.y, self.y[row]),
+            jnp.where(used, self.noise, 0.0),
+            used.astype(self.y.dtype),
+        )
+        return runs, jnp.all(sound | (self.mask == 0))
+
+    def repeats(self, box: Box, first: Array | None = None) -> Repeats:
+        """Which of this column's used rows of zero noise lie at the site of an earlier such row.
+
+        `first` (n,) may give the first row at each row's site, which otherwise takes O(n²) to find.
+        """
+        unit, y = lax.stop_gradient((box.to_unit(self.x), self.y))
+        rows, exact = jnp.arange(len(y)), (self.mask > 0) & (self.noise == 0)
+        if first is None:
+            near = (squared_distances(unit, unit) <= SAME_SITE**2) & exact[:, None] & exact[None, :]
+            first = jnp.min(jnp.where(near, rows[:, None], rows[None, :]), 0)
+        distance = jnp.sqrt(jnp.sum((unit - unit[first]) ** 2, 1))
+        allowed = (1e-6 + 1e3 * distance) * jnp.ptp(y) + 8 * eps(y) * jnp.abs(y)
+        conflicts = jnp.abs(y - y[first]) > allowed
+        return Repeats(first, (first < rows) & ~conflicts, conflicts)
+
+    def without(self, rows: Array) -> "Runs":
+        """These runs with the rows where `rows` (n,) is true masked."""
+        return self.replace(mask=jnp.where(rows, 0.0, self.mask))
+
+    def appended(self, new: "Runs", at: Array | int, capacity: int, noise: Noise) -> "Runs":
+        """These runs in `capacity` rows, with `new` from row `at` on."""
+        if not noise.per_row:
+            new = new.replace(noise=jnp.broadcast_to(self.noise[:1], new.noise.shape))
+
+        def join(old: Array, rows: Array) -> Array:
+            grown = jnp.pad(old, [(0, capacity - len(old))] + [(0, 0)] * (old.ndim - 1))
+            return lax.dynamic_update_slice_in_dim(grown, rows, at, 0)
+
+        return jax.tree.map(join, self, new)

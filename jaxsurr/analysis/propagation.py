@@ -1,0 +1,80 @@
+"""What the output does when the inputs vary as in a sample of the user's."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jaxsurr._jax import quantiles
+from jaxsurr._jax.pytree import Record, is_concrete
+from jaxsurr._model import text
+from jaxsurr._model.base import Model
+from jaxsurr._model.prediction import Prediction, predict
+
+
+class OutputDistribution(Record):
+    """The output over a sample of inputs. Each figure is one number, or (k,) for several outputs."""
+
+    prediction: Prediction  # at each point of the sample
+
+    @property
+    def mean(self) -> Array:
+        """The mean of the output."""
+        return self.prediction.mean.mean(0)
+
+    @property
+    def model_var(self) -> Array:
+        """The part of `var` that is the model's own uncertainty, and with `noisy` the noise."""
+        return self.prediction.var.mean(0)
+
+    @property
+    def var(self) -> Array:
+        """The variance of the output: that of the predictions over the sample, and `model_var`."""
+        return self.prediction.mean.var(0) + self.model_var
+
+    @property
+    def std(self) -> Array:
+        """The square root of `var`."""
+        return jnp.sqrt(self.var)
+
+    def _above(self, values: Array, threshold: ArrayLike) -> Array:
+        return values - jnp.broadcast_to(jnp.asarray(threshold, values.dtype), values.shape[1:])[None]
+
+    def exceedance(self, threshold: ArrayLike) -> Array:
+        """The probability that the output is above a threshold, allowing for the model's uncertainty."""
+        prediction = self.prediction
+        z = self._above(prediction.mean, threshold) / prediction.std
+        return quantiles.below(z, prediction.dof).mean(0)
+
+    def exceedance_range(self, threshold: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
+        """The shares of the sample whose intervals lie wholly, and partly, above a threshold.
+
+        Further runs can narrow this range. It leaves out the error of the sample itself.
+        """
+        lower, upper = (self._above(limit, threshold) > 0 for limit in self.prediction.interval(level))
+        return lower.mean(0, self.mean.dtype), upper.mean(0, self.mean.dtype)
+
+    def __repr__(self) -> str:
+        if not is_concrete(self):
+            return super().__repr__()
+        fields: dict[str, ArrayLike] = {
+            "mean": self.mean,
+            "standard deviation": self.std,
+            "of the model": np.sqrt(self.model_var),
+        }
+        lines = text.fields({name: text.numbers(value) for name, value in fields.items()})
+        return "\n".join([f"The output over {len(self.prediction.mean):,} points", *lines])
+
+
+def propagate(model: Model, sample: ArrayLike, noisy: bool = False) -> OutputDistribution:
+    """The distribution of the output, for inputs that are distributed as the rows of `sample` (m, d).
+
+    The inputs may depend on one another. `noisy` adds the noise of an observation, as for `js.predict`.
+
+    Returns:
+        `.mean`, `.var`, `.std`, `.exceedance(threshold)` and `.exceedance_range(threshold)`.
+    """
+    prediction = predict(model, sample, noisy)
+    if prediction.mean.ndim == model.schema.output_axis or not len(prediction.mean):
+        raise ValueError(f"sample must hold points (m, {model.schema.inputs}); got shape {np.shape(sample)}")
+    return OutputDistribution(prediction)

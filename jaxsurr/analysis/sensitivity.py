@@ -1,0 +1,174 @@
+"""Which inputs matter, and how: Sobol indices and main effects, for inputs that are uniform in a box."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurr import _checks as checks
+from jaxsurr import designs, draws
+from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.pytree import Record, is_concrete, static
+from jaxsurr._model import importance, text
+from jaxsurr._model.base import Expansion, HasExpansion, Model
+from jaxsurr._model.boundary import as_box, as_regression_model
+from jaxsurr._model.outputs import map_outputs, outputs_last
+from jaxsurr._model.prediction import means
+from jaxsurr._model.schema import Schema
+from jaxsurr.space.box import Box
+
+_DRAWS = 64  # of the response, over which an index's error is measured
+_DRAW_SAMPLES = 512  # points at which each draw is compared with the mean
+_PARTS = 8  # of the sample, whose scatter gives the sampling error
+
+
+class SobolIndices(Record):
+    """Shares of the output's variance, with standard errors: each (d,), or (d, k) for several outputs."""
+
+    first: Array  # explained by each input alone
+    total: Array  # involving each input, interactions included
+    first_std: Array
+    total_std: Array
+    schema: Schema = static()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The inputs' names."""
+        return self.schema.labels
+
+    def __repr__(self) -> str:
+        if not is_concrete(self) or np.ndim(self.first) != 1 + self.schema.output_axis:
+            return super().__repr__()
+        table = np.reshape(jax.tree.leaves(self), (4, len(self.names), -1))
+        lines = []
+        for output, (first, total, first_std, total_std) in zip(
+            self.schema.outputs, np.moveaxis(table, -1, 0), strict=True
+        ):
+            rows = [
+                [
+                    self.names[j],
+                    f"{first[j]:.3f} ± {first_std[j]:.3f}",
+                    f"{total[j]:.3f} ± {total_std[j]:.3f}",
+                ]
+                for j in np.argsort(-total, kind="stable")
+            ]
+            lines += [f"Sobol indices of {output}", *text.table([["input", "first order", "total"], *rows])]
+        return "\n".join(lines)
+
+
+class MainEffects(Record):
+    """The mean response as each input moves, averaged over all the others."""
+
+    x: Array  # (d, points): the values of each input
+    mean: Array  # (d, points), or (d, points, k)
+    std: Array  # its standard error
+    schema: Schema = static()
+
+
+def _sampled(model: Model, box: Box, key: Array, samples: int) -> tuple[Array, Array]:
+    """Indices (2, d, k) of the predicted mean, and their errors from sampling and from the model."""
+    place, draw = jax.random.split(key)
+    unit = designs.shifted_sobol(samples, 2 * len(box.lower), place, box.lower.dtype)
+    a, b = map(box.from_unit, jnp.split(unit, 2, 1))
+    values = importance.pick_freeze(lambda x: means(model, x), a, b)
+    indices = importance.first_and_total(values)
+    parts = jax.vmap(importance.first_and_total, 1)(
+        values.reshape(len(values), _PARTS, -1, *values.shape[2:])
+    )
+
+    paths, few = draws.paths_in(model, box, _DRAWS, draws.SUPPORT, draw), slice(_DRAW_SAMPLES)
+    drawn = jax.vmap(importance.first_and_total, 2)(importance.pick_freeze(paths.at, a[few], b[few]))
+    moves = drawn - importance.first_and_total(values[:, few])[None]
+    return indices, jnp.sqrt(jnp.var(parts, 0, ddof=1) / _PARTS + jnp.mean(moves**2, 0))
+
+
+def _exact(expansion: Expansion, dof: Array | None, key: Array) -> tuple[Array, Array]:
+    """The same from coefficients of Legendre polynomials, whose squares are the parts of the variance."""
+    degrees = jnp.asarray(expansion.degrees, expansion.coefficients.dtype)
+    involves = (degrees > 0).astype(degrees.dtype)
+    count = involves.sum(1, keepdims=True)
+
+    def of(coefficients: Array) -> Array:
+        parts = coefficients**2 / jnp.prod(2 * degrees + 1, 1)
+        variance, level = jnp.sum(parts * (count[:, 0] > 0)), jnp.sqrt(parts.sum())
+        groups = involves * (count == 1), involves
+        return jnp.stack(
+            [importance.variance_fractions(dot(parts, group), variance, level) for group in groups]
+        )
+
+    def of_output(coefficients: Array, root: Array) -> tuple[Array, Array]:
+        errors = dot(draws.standard(key, (4 * _DRAWS, len(root)), dof, degrees.dtype), root)
+        indices = of(coefficients)
+        return indices, jnp.sqrt(
+            jnp.mean((jax.vmap(of)(coefficients[None] + errors) - indices[None]) ** 2, 0)
+        )
+
+    return outputs_last(map_outputs(of_output, expansion.coefficients, expansion.covariance_root))
+
+
+@jit("samples")
+def _indices(model: Model, box: Box, key: Array, samples: int) -> tuple[Array, ...]:
+    expansion = model.expansion(box) if isinstance(model, HasExpansion) else None
+    (first, total), errors = (
+        _sampled(model, box, key, samples) if expansion is None else _exact(expansion, model.dof, key)
+    )
+    return model.schema.squeeze((jnp.clip(first, 0, jnp.minimum(total, 1)), jnp.minimum(total, 1), *errors))
+
+
+def sobol_indices(
+    model: Model, bounds: Bounds | None = None, *, key: Array, samples: int = 8192
+) -> SobolIndices:
+    """The shares of the output's variance that each input accounts for, alone and in all.
+
+    They are those of the predicted mean. For a polynomial from `js.linear.fit` they follow exactly from its
+    Legendre coefficients; otherwise they take (d + 2)·`samples` predictions at quasi-random points.
+
+    Args:
+        model: any fitted regression model.
+        bounds: the box in which the inputs are independent and uniform: (d, 2), or a dict from names to
+            (lower, upper). By default, and for names left out, it is the range of the runs.
+        samples: rounded up to a power of two.
+
+    Returns:
+        `.first` and `.total`, with `.first_std` and `.total_std`, which count both the model's uncertainty
+        and the sampling error. Print it for a table.
+    """
+    model, box = as_regression_model(model), as_box(model, bounds)
+    samples = max(1 << (checks.count("samples", samples) - 1).bit_length(), 8 * _PARTS)
+    first, total, first_std, total_std = _indices(model, box, key, samples)
+    return SobolIndices(first, total, first_std, total_std, model.schema)
+
+
+@jit("points", "samples")
+def _main_effects(model: Model, box: Box, key: Array, points: int, samples: int) -> tuple[Array, ...]:
+    d, dtype = len(box.lower), box.lower.dtype
+    others = box.from_unit(designs.shifted_sobol(samples, d, key, dtype))
+    values = box.from_unit(jnp.linspace(0, 1, points, dtype=dtype)[:, None]).T
+
+    def average(place: tuple[Array, Array]) -> tuple[Array, Array]:
+        x = others.at[:, place[0]].set(place[1])
+        moments = model.moments(x[:64])
+        return means(model, x).mean(0), model.covariance(x[:64], moments, False).mean((0, 1))
+
+    mean, variance = lax.map(average, (np.repeat(np.arange(d), points), values.ravel()))
+    shape = (d, points, *mean.shape[1:])
+    return values, *model.schema.squeeze(
+        (mean.reshape(shape), jnp.sqrt(jnp.maximum(variance, 0)).reshape(shape))
+    )
+
+
+def main_effects(
+    model: Model, bounds: Bounds | None = None, *, key: Array, points: int = 25, samples: int = 256
+) -> MainEffects:
+    """The mean response at `points` values of each input, averaged over `samples` values of the others.
+
+    `model` and `bounds` are as for `sobol_indices`.
+
+    Returns:
+        `.x` (d, points), and there the `.mean` and its standard error `.std`, for `js.plot.main_effects`.
+    """
+    counts = checks.count("points", points), checks.count("samples", samples)
+    x, mean, std = _main_effects(as_regression_model(model), as_box(model, bounds), key, *counts)
+    return MainEffects(x, mean, std, model.schema)

@@ -1,0 +1,66 @@
+"""The box that the data span: the scale against which lengths and domains are measured."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jaxsurr._jax.numerics import eps
+from jaxsurr._jax.pytree import Record, is_concrete
+
+
+class Box(Record):
+    """Lower and upper limits of each input, both of shape (d,)."""
+
+    lower: Array
+    upper: Array
+
+    @staticmethod
+    def around(x: Array | np.ndarray) -> "Box":
+        """The smallest box that holds the rows of x (n, d)."""
+        return Box(x.min(0), x.max(0))  # type: ignore[arg-type]
+
+    @staticmethod
+    def of(name: str, limits: ArrayLike) -> "Box":
+        """A user's (lower, upper), or one such row per input, checked."""
+        readable = is_concrete(limits)
+        rows: Any = (
+            np.atleast_2d(np.asarray(limits, float)) if readable else jnp.atleast_2d(jnp.asarray(limits))
+        )
+        if rows.shape[1:] != (2,):
+            raise ValueError(
+                f"{name} must be (lower, upper), or one such row per input; got shape {rows.shape}"
+            )
+        if readable and not (np.isfinite(rows).all() and (rows[:, 0] < rows[:, 1]).all()):
+            raise ValueError(f"each row of {name} must be finite, with lower < upper; got {limits!s}")
+        return Box(rows[:, 0], rows[:, 1])
+
+    @property
+    def varies(self) -> Array:
+        """Whether each input changes by more than its own rounding."""
+        return self.upper - self.lower > 4 * eps(self.lower) * jnp.abs(self.lower)
+
+    @property
+    def width(self) -> Array:
+        """The extent of each input; for one that never varies, a stand-in that is safe to divide by."""
+        return jnp.where(self.varies, self.upper - self.lower, 1 + jnp.abs(self.lower))
+
+    @property
+    def unit_diagonal(self) -> Array:
+        """The diagonal √d of the unit cube of the d inputs that vary; one if none does."""
+        return jnp.sqrt(jnp.maximum(self.varies.sum(dtype=self.lower.dtype), 1))
+
+    def to_unit(self, x: Array) -> Array:
+        """Rows of x (n, d) in coordinates in which the box is the unit cube."""
+        return (x - self.lower[None]) / self.width[None]
+
+    def from_unit(self, unit: Array | np.ndarray) -> Array:
+        """The inverse of `to_unit` for points of the unit cube. Rounding never leaves the box."""
+        lower, upper = self.lower[None], self.upper[None]
+        return jnp.clip((1 - unit) * lower + unit * upper, lower, upper)
+
+    def hold_constants(self, x: Array) -> Array:
+        """Rows of x (n, d) with each input that never varied put back to its one value."""
+        return jnp.where(self.varies[None], x, self.lower[None])
