@@ -39,24 +39,8 @@ def covered(prediction, truth):
     return np.mean((truth - prediction.mean) ** 2 < 1.96**2 * prediction.var)
 
 
-def paired(rows):
-    """Test rows with each profit beside its own site.
-
-    A copy of the data that lists the profits site by site, but cycles through the sites' inputs, shows
-    itself by consecutive profits that agree far better than those of one label do.
-    """
-    by_label = rows[np.argsort(rows[:, 0], kind="stable")]
-    if rows[:, 9].reshape(-1, 10).var(1).mean() < by_label[:, 9].reshape(-1, 10).var(1).mean() / 10:
-        print(
-            "The test file's profits are not beside their sites; pairing them in order of site.",
-            file=sys.stderr,
-        )
-        return np.c_[by_label[:, :9], rows[:, 9]]
-    return rows
-
-
 def assemble_to_order():
-    train, test, start = read("ato_train"), paired(read("ato_test")), time.perf_counter()
+    train, test, start = read("ato_train"), read("ato_test"), time.perf_counter()
     prediction = js.predict(js.stochastic.fit(train[:, 1:9], train[:, 9]), test[:, 1:9], noisy=True)
     squares, variance = np.asarray(test[:, 9] - prediction.mean) ** 2, np.asarray(prediction.var)
     density = np.mean(np.log(2 * np.pi * variance) + squares / variance) / 2

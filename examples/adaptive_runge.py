@@ -1,4 +1,4 @@
-"""Lecture section 8.2: the adaptive method on Runge's function, whose new runs gather at the ends."""
+"""Lambe (2012, section 8.2): the adaptive method on Runge's function, whose runs gather at the ends."""
 
 import jax
 import matplotlib.pyplot as plt

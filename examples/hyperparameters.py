@@ -1,4 +1,4 @@
-"""Slides 7 and 8: one draw from a Gaussian process, explained by five choices of covariance."""
+"""One draw from a Gaussian process, explained by five covariances (Rasmussen and Williams, 2006)."""
 
 import jax
 import matplotlib.pyplot as plt
@@ -10,7 +10,7 @@ jax.config.update("jax_enable_x64", True)
 
 
 def held(length: float, signal: float, noise: float) -> dict:
-    """The slides write exp(−h²/2ℓ²) and standard deviations, so θ = √2·ℓ and the variances are squares."""
+    """They write exp(−h²/2ℓ²) and standard deviations, so θ = √2·ℓ and the variances are squares."""
     return {"kernel": js.kernels.gaussian(np.sqrt(2) * length), "sigma2": signal**2, "noise": noise**2}
 
 

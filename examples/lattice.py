@@ -1,4 +1,4 @@
-"""A vortex-lattice model of the Goland wing, which stands in for the lecture's Euler solver.
+"""A vortex-lattice model of the Goland wing, which stands in for the Euler solver of Lambe (2012).
 
 The wing is flat and rectangular, with a semi-span of 20 ft and a chord of 6 ft, in incompressible flow.
 Each half has 20 trailing-edge surfaces of equal span and a quarter of the chord, deflected as on the other

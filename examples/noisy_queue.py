@@ -1,4 +1,4 @@
-"""Slides 5, 24 and 25: the mean wait in a queue, by stochastic kriging and by residual kriging."""
+"""The mean wait in a queue, by stochastic kriging and by residual kriging."""
 
 import jax
 import matplotlib.pyplot as plt

@@ -1,4 +1,4 @@
-"""Lecture section 8.1: a function with a kink, under least squares and under two kernels."""
+"""Lambe (2012, section 8.1): a function with a kink, under least squares and under two kernels."""
 
 import jax
 import matplotlib.pyplot as plt

@@ -1,4 +1,4 @@
-"""Slide 26: which of three regimes a simulation ends in, with probabilities."""
+"""Classification: which of three regimes a simulation ends in, with probabilities."""
 
 import jax
 import matplotlib.pyplot as plt

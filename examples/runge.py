@@ -1,4 +1,4 @@
-"""Lecture section 8.2: polynomial interpolation of Runge's function on uniform and on Chebyshev points."""
+"""Lambe (2012, section 8.2): interpolating Runge's function on uniform and on Chebyshev points."""
 
 import jax
 import matplotlib.pyplot as plt
@@ -10,7 +10,7 @@ jax.config.update("jax_enable_x64", True)
 
 functions = {
     "1/(1 + 25x²)": lambda x: 1 / (1 + 25 * x**2),
-    "1/√(1 + 25x²), as in the lecture": lambda x: 1 / np.sqrt(1 + 25 * x**2),
+    "1/√(1 + 25x²), as in Lambe (2012)": lambda x: 1 / np.sqrt(1 + 25 * x**2),
 }
 designs = {"uniform": js.designs.grid([(-1, 1)], 11), "Chebyshev": js.designs.chebyshev([(-1, 1)], 11)}
 grid = np.linspace(-1, 1, 401)

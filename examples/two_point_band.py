@@ -1,4 +1,4 @@
-"""Lecture section 7.1: Scheffé's band for a line through two points, and then three."""
+"""Lambe (2012, section 7.1): Scheffé's band for a line through two points, and then three."""
 
 import jax
 import matplotlib.pyplot as plt

@@ -1,6 +1,6 @@
-"""Lecture section 2: the induced drag of a wing with 21 inputs. It takes several minutes.
+"""Lambe (2012, section 2): the induced drag of a wing with 21 inputs. It takes several minutes.
 
-A vortex lattice (lattice.py) stands in for the lecture's Euler solver. It is cheap, so the surrogate can be
+A vortex lattice (lattice.py) stands in for Lambe's Euler solver. It is cheap, so the surrogate can be
 checked against the truth.
 """
 

@@ -1,4 +1,10 @@
-"""Surrogate models for expensive simulations, as pure JAX functions."""
+"""Surrogate models for expensive simulations, as pure JAX functions.
+
+`fit` makes a model with nothing to choose. `kriging`, `linear`, `vecchia`, `many`, `stochastic`, `gradients`,
+`multifidelity` and `classification` each have a `fit` of their own. `predict`, `loo`, `sobol_indices`,
+`propose` and `save` take the models, and `explore` and `minimize` call a simulator. `bases`, `kernels`, `gls`
+and `optimize` are the building blocks, and `models` has the protocols for a model of your own.
+"""
 
 import importlib
 from types import ModuleType
@@ -16,6 +22,7 @@ from jaxsurr import (
     kriging,
     linear,
     many,
+    models,
     multifidelity,
     objectives,
     optimize,
@@ -54,6 +61,7 @@ __all__ = [
     "main_effects",
     "many",
     "minimize",
+    "models",
     "multifidelity",
     "objectives",
     "optimize",

@@ -68,7 +68,7 @@ def _lowest(model: HasRuns) -> Array:
 def log_expected_improvement(
     model: Model, x_new: ArrayLike, best: jax.typing.ArrayLike | None = None
 ) -> Array:
-    """log E[max(best − y, 0)], accurate however small the improvement (Ament and others, 2023).
+    """log E[max(best − y, 0)], accurate however small the improvement.
 
     By default `best` is the lowest predicted response at a run, which is the lowest y if there is no noise.
     """

@@ -72,7 +72,7 @@ def _latin_hypercube(key: Array, n: int, d: int, maximin: bool) -> Array:
         return unit
 
     def crowding(unit: Array, pair: Array) -> Array:
-        """log Σ distance⁻¹⁶ from two rows to the rest: Morris and Mitchell's (1995) stand-in for maximin."""
+        """log Σ distance⁻¹⁶ from two rows to the rest: Morris and Mitchell's smooth stand-in for maximin."""
         others = (jnp.arange(n)[:, None] != pair[None]).all(1)[None]
         squares = jnp.sum((unit[pair][:, None] - unit[None]) ** 2, -1)
         return jax.nn.logsumexp(-8 * jnp.log(squares), where=others)

@@ -64,6 +64,18 @@ class ObservedKernel(Kernel):
         # A derivative's variance can be far above one, so it needs a jitter of its own size.
         return matrix * (1 + gls.jitter(jnp.asarray(len(a), a.dtype)) * jnp.eye(len(a), dtype=a.dtype))
 
+    @property
+    def is_correlation(self) -> bool:
+        return self.base.is_correlation
+
+    def diagonal(self, x: Array) -> Array:
+        """That of the response at each row's point."""
+        return self.base.diagonal(jnp.split(x, 2, 1)[0])
+
+    def with_candidates(self, x: Array, y: Array, mask: Array) -> Self:
+        points, direction = jnp.split(x, 2, 1)
+        return self.replace(base=self.base.with_candidates(points, y, mask * (direction == 0).all(1)))
+
     def unknowns(self, box: Box, release: bool = False) -> Self:
         return self.replace(base=self.base.unknowns(_inputs_of(box), release))
 
@@ -110,13 +122,14 @@ class GradientEnhanced(UniversalKriging):
 
 def _too_rough(options: FitOptions, problem: ScaledProblem) -> Array:
     """Whether the kernel's curvature at zero, by autodiff, is not the limit of its differences."""
-    vector = ParameterVector(options.kernel.unknowns(problem.box))
-    kernel = vector.fill(vector.vector("start").astype(problem.scale.dtype)) if vector.names else vector.tree
-    x = problem.runs.x[:1, : len(problem.box.lower) // 2]
-    steps = jnp.diag(jnp.broadcast_to(kernel.base.theta, x.shape[1:])) * eps(x) ** 0.25
+    kernel = ParameterVector(options.kernel.unknowns(problem.box)).at_start(problem.scale.dtype)
+    box, base = _inputs_of(problem.box), kernel.base
+    x, lengths = problem.runs.x[:1, : len(box.lower)], base.lengths(box)
+    steps = jnp.diag(jnp.where(jnp.isfinite(lengths), lengths, 0.0)) * eps(x) ** 0.25
     slopes = jnp.concatenate([jnp.broadcast_to(x, steps.shape), steps], 1)
     curvature = jnp.diag(kernel(slopes, slopes))
-    return ~jnp.all(jnp.abs(2 * (1 - kernel.base(x + steps, x)[:, 0]) - curvature) < 0.1 * curvature)
+    differences = base.diagonal(x + steps) + base.diagonal(x) - 2 * base(x + steps, x)[:, 0]
+    return ~jnp.all(jnp.abs(differences - curvature) <= 0.1 * curvature + 16 * eps(x) * base.diagonal(x))
 
 
 @jit()
@@ -186,7 +199,7 @@ def fit(
     if not len(entries):
         raise ValueError("gradient_mask leaves no gradients; use js.kriging.fit")
     treatment = schema.noise._replace(known=schema.noise.known or not checks.is_zero(gradient_noise))
-    options = FitOptions.of(schema.dtype, kernel, treatment, objective, sigma2, tol)
+    options = FitOptions.of(schema._replace(noise=treatment), kernel, objective, sigma2, tol)
     chosen = padded((entries, jax.tree.map(lambda leaf: leaf[entries], slopes)))
     model = _fit(padded(runs), *chosen, options, as_basis(trend))
     return raise_or_attach_schema(model, schema)

@@ -222,7 +222,7 @@ def fit(
 
     Args:
         x, y: lists with the runs of each fidelity, cheapest first. Each but the first needs 3 runs or more.
-        kernel: of the discrepancy, over the inputs and the lower level's mean, each scaled to [0, 1].
+        kernel: of the discrepancy, over the inputs and then the lower level's mean, each scaled to [0, 1].
             The lowest level is fitted by `js.fit`.
         noise: as for `js.fit`; for all the levels, or a list with an entry for each.
         mask: a list with an entry, or None, for each level.
@@ -243,7 +243,7 @@ def fit(
         if model is None:
             model = alone.replace(schema=schema)
             continue
-        options = FitOptions.of(schema.dtype, kernel, schema.noise, tol=tol)
+        options = FitOptions.of(schema._replace(names=(*model.names, "lower")), kernel, tol=tol)
         upper = _fit(runs, model, _lower_at_runs(model, runs), alone, options)
         upper = upper.replace(level=upper.level.replace(lower=model), alone=alone)  # with their labels
         model = raise_or_attach_schema(upper, schema._replace(names=model.schema.names))

@@ -39,6 +39,14 @@ def compilation_cache(tmp_path_factory, worker_id):
     reset_cache()
 
 
+@pytest.fixture(autouse=True)
+def few_programs_in_memory():
+    """Drop the compiled programs before their pieces reach Linux's limit of 65,530 memory maps."""
+    yield
+    if (maps := Path("/proc/self/maps")).exists() and maps.read_bytes().count(b"\n") > 45_000:
+        jax.clear_caches()
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     if not os.environ.get("JAXSURR_DATA"):

@@ -58,7 +58,17 @@ class Squared(js.kernels.Kernel):
         return self.base.parameters
 
 
-CUSTOM = {"rational": rational, "waves": waves, "Powers": Powers, "Squared": Squared}
+def brownian(a, b):
+    return jnp.minimum(a[0], b[0])
+
+
+def combined_kernels():
+    """A model that holds each kernel that no fixture does."""
+    kernel = k.matern(1.3) + k.linear() * k.on_columns(k.periodic(0.7, 1.0), "α")
+    return js.kriging.fit(TABLE, ROUGH, kernel + k.rational_quadratic(0.5, 2.0) * k.function(brownian))
+
+
+CUSTOM = {"brownian": brownian, "rational": rational, "waves": waves, "Powers": Powers, "Squared": Squared}
 KINDS = {
     "fit": lambda: js.fit(TABLE, ROUGH),
     "fit-noisy": lambda: js.fit(MORE, NOISY),
@@ -110,13 +120,13 @@ KINDS = {
 
 ATTRIBUTES = """x y names noise importance weights member_names beta beta_std beta_cov sigma2 r_squared
 leverage ridge kernel.theta rho lower.x counts classes log_evidence models.beta status.ok status.message
-status.jitter status.active_bounds""".split()
+status.jitter status.active_bounds"""
 
 
 def attributes(model):
     """The documented attributes that a model has."""
     found = {}
-    for path in ATTRIBUTES:
+    for path in ATTRIBUTES.split():
         with suppress(AttributeError, TypeError, ValueError):
             value = model
             for name in path.split("."):

@@ -15,8 +15,10 @@ from jaxsurr._gp.losses import ESTIMATORS, Estimator
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.priors import free_covariance, prior_weight
 from jaxsurr._gp.problem import Covariance, ScaledProblem
+from jaxsurr._gp.starts import smoothed_start, with_candidates
 from jaxsurr._jax.pytree import PyTree, Record, in_type, static
 from jaxsurr._model.noise import Noise
+from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
 from jaxsurr.kernels.base import Kernel, as_kernel
 from jaxsurr.kernels.parameters import ParameterVector
@@ -54,16 +56,17 @@ def estimate(
     optimiser: OptimiserOptions,
     rows: Array,
     status: Status,
+    start: Array | None = None,
 ) -> tuple[PyTree, Status]:
     """The pytree `free` at the minimum of `objective(t, (data, vector))`, and how the search went."""
     vector, dtype = ParameterVector(free), rows.dtype
     if not vector.names:
         return free, status
-    bounds = vector.vector("bounds").astype(dtype)
+    bounds = vector.setting("bounds").astype(dtype)
     found = optimize.minimize(
         objective,
         (data, vector),
-        vector.starts(optimiser.starts).astype(dtype),
+        vector.starts(optimiser.starts, start).astype(dtype),
         bounds,
         losses.tolerance(rows) if optimiser.tol is None else optimiser.tol,
         optimiser.max_evaluations,
@@ -87,9 +90,8 @@ class FitOptions(Record):
 
     @staticmethod
     def of(
-        dtype: str,
+        schema: Schema,
         kernel: Kernel,
-        noise: Noise,
         objective: Estimator = "posterior",
         sigma2: ArrayLike | None = None,
         tol: float | None = None,
@@ -103,17 +105,16 @@ class FitOptions(Record):
         if prior is not None and objective != "posterior":
             raise ValueError(f"a prior needs objective='posterior'; got {objective!r}")
         starts = (1 if objective == "posterior" else 4) if starts is None else starts
-        sigma2 = checks.number("sigma2", sigma2, dtype)
-        optimiser = OptimiserOptions.of(dtype, tol, starts=starts, **limits)
+        sigma2 = checks.number("sigma2", sigma2, schema.dtype)
+        optimiser = OptimiserOptions.of(schema.dtype, tol, starts=starts, **limits)
         return FitOptions(
-            as_kernel(kernel), sigma2, optimiser, objective, noise._replace(per_row=False), prior
+            as_kernel(kernel, schema.labels),
+            sigma2,
+            optimiser,
+            objective,
+            schema.noise._replace(per_row=False),
+            prior,
         )
-
-    def free_covariance(self, problem: ScaledProblem) -> Covariance:
-        """The covariance, with a `FreeParameter` for each parameter that must be searched for."""
-        sigma2 = None if self.sigma2 is None else self.sigma2 / problem.scale**2
-        known = problem.has_prior or self.noise.known
-        return free_covariance(self.kernel, problem.box, sigma2, known, self.noise.estimated)
 
 
 def log_prior(
@@ -147,16 +148,28 @@ def profile_sigma2(estimator: Estimator, posterior: Posterior) -> Posterior:
     return posterior.replace(covariance=in_type(covariance, problem.scale))
 
 
+def estimate_covariance(
+    objective: optimize.Objective,
+    data: PyTree,
+    problem: ScaledProblem,
+    y: Array,
+    options: FitOptions,
+    status: Status,
+) -> tuple[Covariance, Status]:
+    """The covariance of a problem whose responses are y (n, k), at the minimum of `objective`."""
+    sigma2 = None if options.sigma2 is None else options.sigma2 / problem.scale**2
+    known = problem.has_prior or options.noise.known
+    free = free_covariance(options.kernel, problem.box, sigma2, known, options.noise.estimated)
+    free = free.replace(kernel=with_candidates(free.kernel, problem.runs.x, y, problem.runs.mask))
+    status = flag_too_many_terms(status, problem, options).replace(jitter=problem.jitter)
+    start = smoothed_start(objective, data, free, problem.box)
+    return estimate(objective, data, free, options.optimiser, problem.rows, status, start)
+
+
 def fit_posterior(problem: ScaledProblem, options: FitOptions, status: Status) -> tuple[Posterior, Status]:
     """The posterior with the estimated covariance."""
-    status = flag_too_many_terms(status, problem, options).replace(jitter=problem.jitter)
-    covariance, status = estimate(
-        _objective,
-        (problem, options),
-        options.free_covariance(problem),
-        options.optimiser,
-        problem.rows,
-        status,
+    covariance, status = estimate_covariance(
+        _objective, (problem, options), problem, problem.runs.y[:, None], options, status
     )
     return profile_sigma2(options.objective, Posterior.solve(problem, covariance)), status
 

@@ -8,6 +8,7 @@ from jax import Array
 from jaxsurr import factors, gls
 from jaxsurr._gp.problem import Covariance, ScaledProblem
 from jaxsurr._jax.numerics import eps
+from jaxsurr.kernels.base import mean_variance
 
 Estimator = Literal["posterior", "reml", "ml", "cv"]
 ESTIMATORS = get_args(Estimator)
@@ -47,8 +48,7 @@ def likelihood_of(
     """`negative_log_likelihood` from its terms."""
     freedom = _degrees_of_freedom(estimator, problem)
     sigma2 = _mean_square(terms.sum_of_squares, freedom) if sigma2 is None else sigma2
-    twice = freedom * jnp.log(2 * jnp.pi * sigma2) + terms.log_det + terms.sum_of_squares / sigma2
-    return (twice + terms.log_det_trend if _integrates_beta(estimator, problem) else twice) / 2
+    return terms.negative_log_likelihood(sigma2, freedom, _integrates_beta(estimator, problem))
 
 
 def negative_log_likelihood(estimator: Estimator, problem: ScaledProblem, covariance: Covariance) -> Array:
@@ -68,7 +68,8 @@ def loss(estimator: Estimator, problem: ScaledProblem, covariance: Covariance) -
     else:
         terms = gls.likelihood_terms(*arrays)
         value = likelihood_of(estimator, problem, covariance.sigma2, terms)
-    return value + jitter_penalty(_mean_square(terms.sum_of_squares, problem.rows), problem.rows)
+    scale = mean_variance(covariance.kernel, problem.runs.x, problem.runs.mask)
+    return value + jitter_penalty(scale * _mean_square(terms.sum_of_squares, problem.rows), problem.rows)
 
 
 def jitter_penalty(sigma2: Array, rows: Array) -> Array:

@@ -69,7 +69,7 @@ class Posterior(Record):
 
     def _variance(self, mse: Array) -> Array:
         # The jitter stands for the rounding of the solve, so no error is known to be smaller.
-        return self.sigma2 * at_least(mse, self.problem.jitter)
+        return self.sigma2 * at_least(mse, self.problem.rounding(self.covariance))
 
     def mean(self, x: Array) -> Array:
         """The BLUP (m,) at x (m, d)."""
@@ -80,11 +80,11 @@ class Posterior(Record):
 
         If the problem has a `known_covariance`, pass its values with the runs (m, n) and at x (m,).
         """
-        (r, terms), prior = self._features(x), jnp.ones((), x.dtype)
+        (r, terms), prior = self._features(x), self.covariance.kernel.diagonal(x)
         if known_covariance is not None:
             r, prior = (
                 r + known_covariance[0] * self.problem.runs.mask[None] / self.sigma2,
-                1 + known_covariance[1] / self.sigma2,
+                prior + known_covariance[1] / self.sigma2,
             )
         errors = self.system.errors(r, terms)
         return Moments(self._mean(r, terms), self._variance(errors.mse(prior)), (x, errors))

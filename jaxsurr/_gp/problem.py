@@ -12,7 +12,7 @@ from jaxsurr._model.dataset import Runs
 from jaxsurr.bases import _conditioning as conditioning
 from jaxsurr.bases._conditioning import Trend
 from jaxsurr.bases.base import Basis
-from jaxsurr.kernels.base import Kernel
+from jaxsurr.kernels.base import Kernel, mean_variance
 from jaxsurr.kernels.parameters import Parameter
 from jaxsurr.space.box import Box
 
@@ -66,10 +66,14 @@ class ScaledProblem(Record):
             jnp.ones_like(self.runs.mask) if self.nugget_weights is None else self.nugget_weights
         )
 
+    def rounding(self, covariance: Covariance) -> Array:
+        """The jitter on the scale of the kernel."""
+        return self.jitter * mean_variance(covariance.kernel, self.runs.x, self.runs.mask)
+
     def diagonal(self, covariance: Covariance) -> Array:
         """Each row's noise over σ², with the jitter (n,)."""
         known = 0.0 if covariance.sigma2 is None else self.runs.noise / self.scale**2 / covariance.sigma2
-        return self.nuggets(covariance) + known + self.jitter
+        return self.nuggets(covariance) + known + self.rounding(covariance)
 
     def ridge(self, covariance: Covariance) -> Array:
         """The penalty on γ (p,): its prior, or what holds the dropped terms at zero."""

@@ -10,10 +10,14 @@ from jax import Array
 
 from jaxsurr._jax.pytree import Record, static
 from jaxsurr.space.box import Box
+from jaxsurr.space.points import as_points
 
 
 class Basis(Record, ABC):
-    """A finite set of functions φ₁ … φₚ of the inputs."""
+    """A finite set of functions φ₁ … φₚ of the inputs.
+
+    To add a basis, subclass this, list its parameters as fields, and write `__call__`.
+    """
 
     @abstractmethod
     def __call__(self, x: Array) -> Array:
@@ -65,6 +69,7 @@ class Custom(Basis):
         return getattr(self.function, "__name__", "custom")
 
     def __call__(self, x: Array) -> Array:
+        x = as_points(x)
         terms = jax.vmap(lambda point: jnp.atleast_1d(jnp.asarray(self.function(point), x.dtype)))(x)
         if terms.ndim != 2:
             raise ValueError(

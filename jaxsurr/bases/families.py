@@ -2,8 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -14,6 +16,7 @@ from jaxsurr._jax.pytree import static
 from jaxsurr.bases.base import Basis
 from jaxsurr.bases.indices import Indices, indices
 from jaxsurr.space.box import Box
+from jaxsurr.space.points import as_points
 
 # A row (a, b, c) for each k, such that Pₖ₊₁ = (a·u + b)·Pₖ − c·Pₖ₋₁ and P₀ = 1.
 Recurrence = tuple[tuple[float, float, float], ...]
@@ -56,9 +59,11 @@ class Product(Basis):
         centre = (self.domain.lower + self.domain.upper) / 2
         return jnp.broadcast_to(centre, like.shape), jnp.broadcast_to(self.domain.width / 2, like.shape)
 
-    def __call__(self, x: Array) -> Array:
-        x = jnp.asarray(x) * 1.0
-        x = x[:, None] if x.ndim == 1 else x
+    def __call__(self, x: ArrayLike) -> Array:
+        return self._terms(as_points(x))
+
+    @partial(jax.jit, inline=True)
+    def _terms(self, x: Array) -> Array:
         listed = self.indices.listed(x.shape[1])
         if not listed.any():
             return jnp.ones((len(x), len(listed)), x.dtype)

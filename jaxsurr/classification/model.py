@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from jaxsurr import _checks as checks
 from jaxsurr import gls, kernels
 from jaxsurr._gp.estimation import OptimiserOptions, estimate
+from jaxsurr._gp.starts import best_candidates, with_candidates
 from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import at_least, eps
@@ -27,7 +28,7 @@ from jaxsurr._model.prediction import Prediction
 from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
 from jaxsurr.classification import laplace
-from jaxsurr.kernels.base import Kernel, as_kernel
+from jaxsurr.kernels.base import Kernel, as_kernel, has_lengths_by_input, starting_variance
 from jaxsurr.kernels.parameters import FreeParameter, Parameter, ParameterVector
 from jaxsurr.space.box import Box
 
@@ -105,7 +106,7 @@ def _objective(
     (x, signs, varies), vector = data
     varies = varies > 0
     log_prior, is_length = vector.log_prior(t), vector.entries("theta")
-    if is_length.sum() > 1:
+    if has_lengths_by_input(vector.tree.kernel, len(varies)) and len(varies) > 1:
         # Labels say little about each length, so the lengths are drawn towards their common value.
         lengths = t[is_length]
         common = jnp.mean(lengths, where=varies)
@@ -125,16 +126,15 @@ def _fit(
     signs = lax.stop_gradient(jnp.where(runs.y[None] == chosen[:, None], runs.mask[None], -runs.mask[None]))
 
     # On separable data the evidence hardly limits σ², so its prior must.
-    sigma2 = FreeParameter(1.0, (), "log", (-7.0, 12.0), start=2.0, prior_mean=2.0, prior_std=2.0)
-    free = Latent(covariance.kernel.unknowns(box), sigma2 if covariance.sigma2 is None else covariance.sigma2)
-    found, status = estimate(
-        partial(_objective, link),
-        (runs.x, signs, box.varies.astype(rows.dtype)),
-        free,
-        optimiser,
-        rows,
-        status,
-    )
+    kernel = with_candidates(covariance.kernel.unknowns(box), runs.x, signs.T, runs.mask)
+    unit = 1 / starting_variance(kernel, box)
+    sigma2 = FreeParameter(unit, (), "log", (-7.0, 12.0), start=2.0, prior_mean=2.0, prior_std=2.0)
+    free = Latent(kernel, sigma2 if covariance.sigma2 is None else covariance.sigma2)
+    objective, data = partial(_objective, link), (runs.x, signs, box.varies.astype(rows.dtype))
+    vector, start = ParameterVector(free), None
+    if vector.has_candidates.any():
+        start = best_candidates(objective, data, vector, jnp.asarray(vector.setting("start"), rows.dtype))
+    found, status = estimate(objective, data, free, optimiser, rows, status, start)
     matrix = found(runs.x)
 
     def condition(each: tuple[Array, Array]) -> tuple[gls.System, Array, Array]:
@@ -191,20 +191,19 @@ def fit(
         raise ValueError(f"link must be 'logistic' or 'probit'; got {link!r}")
     places, classes = checks.labels(labels, classes, mask)
     runs, schema = checks.training(x, places, None, mask, dtype)
-    covariance = Latent(as_kernel(kernel), checks.number("sigma2", sigma2, schema.dtype))
+    covariance = Latent(as_kernel(kernel, schema.labels), checks.number("sigma2", sigma2, schema.dtype))
     model = _fit(padded(runs), covariance, OptimiserOptions.of(schema.dtype, tol), len(classes), link)
     return raise_or_attach_schema(model.replace(labels=classes), schema)
 
 
 def _latent(model: Classifier, x: Array) -> tuple[Array, Array]:
     """Means and variances (m, processes)."""
-    covariance = model.covariance(
-        model.extent.hold_constants(x) if model.ignores_constant_inputs else x, model.runs.x
-    )
+    x = model.extent.hold_constants(x) if model.ignores_constant_inputs else x
+    covariance, prior = model.covariance(x, model.runs.x), model.sigma2 * model.kernel.diagonal(x)
 
     def moments(each: tuple[gls.System, Array]) -> tuple[Array, Array]:
         system, r = each[0], covariance * each[1][None]
-        variance = system.errors(r, r[:, :0]).mse(model.sigma2)
+        variance = system.errors(r, r[:, :0]).mse(prior)
         return system.mean(r, r[:, :0]), at_least(variance, eps(x) * model.sigma2)
 
     mean, variance = lax.map(moments, (model.systems, model.roots))
@@ -227,16 +226,25 @@ def _apply(
     return jax.tree.map(lambda leaf: leaf[0], values) if single else values
 
 
+def _checked(model: object) -> Classifier:
+    if not isinstance(model, Classifier):
+        raise TypeError(
+            f"expected a model from js.classification.fit; got a {type(model).__name__}. For a regression model, use js.predict."
+        )
+    return as_single(model)
+
+
 def predict_proba(model: Classifier, x_new: ArrayLike) -> Array:
     """The probability (m, classes) of each of `model.classes`, at points given as for `js.predict`."""
-    return _apply(_probabilities, as_single(model), *checks.points(x_new, model.schema))
+    return _apply(_probabilities, _checked(model), *checks.points(x_new, model.schema))
 
 
 def predict(model: Classifier, x_new: ArrayLike) -> np.ndarray:
     """The most probable label (m,) at each point."""
-    return model.classes[np.asarray(predict_proba(model, x_new)).argmax(-1)]
+    likeliest = np.asarray(predict_proba(model, x_new)).argmax(-1)
+    return model.classes[likeliest]
 
 
 def latent(model: Classifier, x_new: ArrayLike) -> Prediction:
     """The latent processes: (m, 1) for the second of two classes, else (m, classes)."""
-    return Prediction(*_apply(_latent, as_single(model), *checks.points(x_new, model.schema)))
+    return Prediction(*_apply(_latent, _checked(model), *checks.points(x_new, model.schema)))

@@ -19,8 +19,8 @@ from jaxsurr._model.dataset import Runs
 from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.kernels.composite import weighted
+from jaxsurr.kernels.matern_family import matern_of_square
 from jaxsurr.kernels.parameters import FreeParameter, Link, Parameter, ParameterVector, normal_log_prior
-from jaxsurr.kernels.stationary import matern_of_square
 from jaxsurr.space.warp import MARGIN, unwarp_slope, warp, warped_inputs
 
 DIRECTIONS = 3  # the most oblique directions that a member learns
@@ -59,6 +59,8 @@ class MemberKernel(Kernel):
     product: Parameter
     blend: Parameter
     margin: float = static(default=MARGIN)  # of the warp
+
+    is_correlation = True
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         u = warped_inputs(a, self.warp, self.margin) - 0.5
@@ -189,7 +191,7 @@ def members(problem: ScaledProblem, known_noise: bool) -> Member:
     x, y, mask = problem.runs.x, problem.runs.y, problem.runs.mask
     vectors = [_free_parameters(spec, x.shape[1], problem.box.unit_diagonal, known_noise) for spec in MEMBERS]
     fields = {
-        name: np.stack([vector.vector(name) for vector in vectors]).astype(x.dtype)
+        name: np.stack([vector.setting(name) for vector in vectors]).astype(x.dtype)
         for name in ("start", "start_offset", "bounds", "prior_mean", "prior_std")
     }
     # Many runs tied at one end of y's range are a floor or a ceiling. Stretching that end would raise

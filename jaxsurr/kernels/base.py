@@ -1,133 +1,172 @@
 """What every kernel offers."""
 
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
-from jaxsurr._jax.pytree import Record, is_concrete, static
-from jaxsurr.kernels import _pairwise as pairwise
-from jaxsurr.kernels.parameters import FreeParameter
+from jaxsurr._jax.pytree import PyTree, Record
+from jaxsurr.kernels.parameters import Parameter, ParameterVector, default_free, is_free
 from jaxsurr.space.box import Box
+from jaxsurr.space.points import as_points
+
+K = TypeVar("K", bound="Kernel")
 
 
-def checked(name: str, value: Any, lower: float = 0.0, upper: float = np.inf) -> Any:
-    """A parameter as an array, if it is given; its values must lie in (lower, upper]."""
-    if value is None:
-        return None
-    if not is_concrete(value):
-        return jnp.asarray(value)
-    array = np.asarray(value, float)
-    if array.ndim > 1 or not np.all((array > lower) & (array <= upper) & np.isfinite(array)):
-        raise ValueError(
-            f"{name} must be one finite number or one per input, in ({lower:g}, {upper:g}]; got {value}"
-        )
-    return array
+class Kernel(Record, ABC):
+    """A positive definite function k(a, b), which a model multiplies by σ².
 
+    `k1 + k2`, `k1 * k2` and `number * k` are kernels too. To add a kernel, subclass this, list its parameters
+    as fields, and write `__call__`. A fit estimates the fields that are None: `theta` as a length for each
+    input, and any other as one positive number.
+    """
 
-def per_input(name: str, value: Any, unknown: FreeParameter, box: Box, release: bool) -> Any:
-    """`unknown` in place of a parameter that is None or released; otherwise the parameter, checked."""
-    if value is None or release:
-        return unknown
-    if jnp.shape(value) not in ((), (1,), box.lower.shape):
-        raise ValueError(f"{name} has shape {jnp.shape(value)}, but the data have {len(box.lower)} inputs")
-    return value
+    __array_ufunc__ = None  # so that a NumPy number leaves `number * kernel` to this class
 
-
-class Kernel(Record):
-    """A correlation function: one at distance zero. A parameter left as None is estimated by a fit."""
-
+    @abstractmethod
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        """Correlations (m, n) between the rows of a (m, d) and b (n, d), or among those of a."""
-        raise NotImplementedError
+        """The matrix (m, n) between the rows of a (m, d) and b (n, d), or among those of a."""
+
+    @property
+    def is_correlation(self) -> bool:
+        """Whether k(x, x) is one everywhere, which spares computing it."""
+        return False
+
+    def diagonal(self, x: Array) -> Array:
+        """k(x, x) (m,) at each row of x (m, d)."""
+        x = as_points(x)
+        if self.is_correlation:
+            return jnp.ones(len(x), x.dtype)
+        return jax.vmap(lambda point: self(point[None], point[None])[0, 0])(x)
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        """This kernel for data in `box`, with an `FreeParameter` for each parameter that is None.
+        """This kernel for data in `box`, with a `FreeParameter` for each parameter that is None.
 
-        With `release`, given parameters become unknowns too.
+        With `release`, given parameters become free too.
         """
-        raise NotImplementedError
+        own = {name: value for name, value in self.parameters.items() if name in self._traced}
+        return map_parts(self, lambda part: part.unknowns(box, release)).replace(
+            **default_free(own, box, release)
+        )
 
     @property
     def name(self) -> str:
         """A few words for a summary."""
-        raise NotImplementedError
+        return type(self).__name__
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, Parameter]:
         """Each parameter by name."""
-        raise NotImplementedError
+        return {name: getattr(self, name) for name in self._traced if not _kernels_in(getattr(self, name))}
 
     @property
     def estimates_lengths(self) -> bool:
-        """Whether a fit chooses the lengths, and so must ignore the inputs that never varied."""
-        return self.parameters.get("theta", 0) is None
+        # If so, the fit must ignore the inputs that never varied, whose lengths nothing determines.
+        return self.parameters.get("theta", 0) is None or any(
+            part.estimates_lengths for part in parts_of(self)
+        )
 
     def lengths(self, box: Box) -> Array:
-        """How far (d,) the correlation reaches along each input of `box`: θ, or else the box's width."""
+        """How far (d,) the correlation reaches along each input. The Vecchia model's neighbours use it."""
+        if "theta" not in self.parameters and (parts := parts_of(self)):
+            return jnp.stack([part.lengths(box) for part in parts]).min(0)
         return jnp.broadcast_to(self.parameters.get("theta", box.width), box.lower.shape)
 
+    def with_candidates(self, x: Array, y: Array, mask: Array) -> Self:
+        # After `unknowns`: fills in each `FreeParameter.candidates` from x (n, d) and residuals y (n, k).
+        return map_parts(self, lambda part: part.with_candidates(x, y, mask))
 
-def as_kernel(kernel: Any) -> Kernel:
-    """A user's `kernel` argument, checked."""
+    def for_names(self, names: tuple[str, ...]) -> Self:
+        # Puts the numbers of the inputs in place of their names.
+        return map_parts(self, lambda part: part.for_names(names))
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        from jaxsurr.kernels.algebra import add  # which imports this module
+
+        return add(self, other)
+
+    def __mul__(self, other: "Kernel | ArrayLike") -> "Kernel":
+        from jaxsurr.kernels.algebra import multiply
+
+        return multiply(self, other)
+
+    __rmul__ = __mul__
+
+
+def _is_kernel(node: object) -> bool:
+    return isinstance(node, Kernel)
+
+
+def _kernels_in(tree: PyTree) -> list[Kernel]:
+    return list(filter(_is_kernel, jax.tree.leaves(tree, is_leaf=_is_kernel)))
+
+
+def parts_of(kernel: Kernel) -> list[Kernel]:
+    """The kernels of which this one is made."""
+    return _kernels_in([getattr(kernel, name) for name in kernel._traced])
+
+
+def map_parts(kernel: K, function: Callable[[Kernel], Kernel]) -> K:
+    """A kernel with a function applied to each of its parts."""
+    return jax.tree.map(
+        lambda node: function(node) if _is_kernel(node) else node,
+        kernel,
+        is_leaf=lambda node: node is not kernel and _is_kernel(node),
+    )
+
+
+def as_kernel(kernel: object, names: tuple[str, ...] | None = None) -> Kernel:
+    """A user's `kernel` argument, checked, for inputs with these names if they are known."""
     if not isinstance(kernel, Kernel):
         raise TypeError(
-            f"kernel must come from js.kernels, as js.kernels.matern(2.5) or custom(f); got {kernel!r}"
+            f"kernel must come from js.kernels, as js.kernels.matern(2.5) or function(f); got {kernel!r}"
         )
-    return kernel
+    return kernel if names is None else kernel.for_names(names)
 
 
-def scaled(kernel: Kernel, a: Array, b: Array | None) -> tuple[Array, Array | None]:
-    """Points a and b in units of the kernel's lengths."""
-    if missing := [name for name, value in kernel.parameters.items() if value is None]:
-        raise ValueError(f"the kernel has no {' or '.join(missing)} yet: give it, or fit a model first")
-    a = jnp.asarray(a)
-    other = a if b is None else jnp.asarray(b)
-    if a.ndim != 2 or other.shape[1:] != a.shape[1:]:
-        raise ValueError(f"a kernel takes points (m, d) and (n, d); got {a.shape} and {other.shape}")
-    # Measuring from a data point keeps the digits of inputs that lie far from zero.
-    origin, theta = other[:1], jnp.reshape(kernel.parameters["theta"], (1, -1))
-    return (a - origin) / theta, None if b is None else (other - origin) / theta
+def compiled(matrix: Callable[[K, Array, Array | None], Array]) -> Any:
+    """A kernel's `__call__`, compiled, from a method that takes checked points and all its parameters."""
+    jitted = jax.jit(matrix, inline=True)
+
+    @wraps(matrix)
+    def call(kernel: K, a: ArrayLike, b: ArrayLike | None = None) -> Array:
+        if missing := [name for name, value in kernel.parameters.items() if value is None]:
+            raise ValueError(f"the kernel has no {' or '.join(missing)} yet: give it, or fit a model first")
+        if hasattr(a, "columns"):
+            kernel = kernel.for_names(tuple(map(str, a.columns)))
+            b = b[list(a.columns)] if hasattr(b, "columns") else b  # type: ignore[index, union-attr]
+        rows, columns = as_points(a), None if b is None else as_points(b)
+        if columns is not None and columns.shape[1] != rows.shape[1]:
+            raise ValueError(
+                f"a kernel takes points (m, d) and (n, d); got {np.shape(a)} and {np.shape(b)}"  # type: ignore[arg-type]
+            )
+        return jitted(kernel, rows, columns)
+
+    return call
 
 
-class Stationary(Kernel):
-    """A function of h = (a − b)/θ. By default, the product over the inputs of `factor`."""
+def has_lengths_by_input(kernel: Kernel, inputs: int) -> bool:
+    """Whether the only free lengths of a kernel are its own `theta`, with one for each input in order."""
+    return (
+        is_free(kernel.parameters.get("theta")) and ParameterVector(kernel).entries("theta").sum() == inputs
+    )
 
-    theta: Any
-    isotropic: bool = static()
 
-    def factor(self, h: Array, *shape: Array) -> Array:
-        """The correlation along one input, elementwise, given the kernel's `shape` parameters."""
-        raise NotImplementedError
+def mean_variance(kernel: Kernel, x: Array, mask: Array) -> Array | float:
+    """The mean of k(x, x) over the rows in use: the scale of the kernel's rounding errors."""
+    return 1.0 if kernel.is_correlation else jnp.mean(kernel.diagonal(x), where=mask > 0)
 
-    @property
-    def shape(self) -> tuple[Array, ...]:
-        """The parameters other than θ: each one number, or one per input."""
-        return tuple(value for name, value in self.parameters.items() if name != "theta")
 
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return {"theta": self.theta}
-
-    def correlate(self, h: Array, *shape: Array) -> Array:
-        """Correlations (n,) at the scaled differences h (d, n)."""
-        return pairwise.product(self.factor(h, *shape))
-
-    def matrix(self, u: Array, v: Array | None) -> Array:
-        """The kernel on points that are already divided by θ."""
-        return pairwise.matrix(self.correlate, self.shape, u, v)
-
-    def __call__(self, a: Array, b: Array | None = None) -> Array:
-        return self.matrix(*scaled(self, a, b))
-
-    def unknowns(self, box: Box, release: bool = False) -> Self:
-        # Lengths are measured against the box's diagonal, counting only inputs that vary.
-        if self.isotropic:
-            unit = jnp.sqrt(jnp.sum((box.upper - box.lower) ** 2) + ~box.varies.any())
-        else:
-            unit = box.width * box.unit_diagonal
-        unknown = FreeParameter(
-            unit, unit.shape, "log", (-9.0, 9.0), start=0.0, start_offset=1.5, prior_mean=0.0, prior_std=2.0
-        )
-        return self.replace(theta=per_input("theta", self.theta, unknown, box, release))
+def starting_variance(kernel: Kernel, box: Box) -> Array | float:
+    """About k(x, x) in a box, with the kernel's free parameters at their starts. It is above zero."""
+    if kernel.is_correlation:
+        return 1.0
+    x = box.from_unit(np.array([[0.1], [0.5], [0.9]], box.lower.dtype))
+    variance = ParameterVector(kernel).at_start(x.dtype).diagonal(x).mean()
+    return jnp.where(variance > 0, variance, 1.0)

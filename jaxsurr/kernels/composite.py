@@ -2,14 +2,14 @@
 
 from typing import Any, Self
 
-import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxsurr._jax.pytree import static
 from jaxsurr.kernels import _pairwise as pairwise
-from jaxsurr.kernels.base import Kernel, Stationary, checked, per_input, scaled
-from jaxsurr.kernels.parameters import FreeParameter
+from jaxsurr.kernels.base import Kernel, compiled
+from jaxsurr.kernels.parameters import FreeParameter, Parameter, by_input, checked, given_or_free
+from jaxsurr.kernels.stationary import Stationary, scaled
 from jaxsurr.space.box import Box
 from jaxsurr.space.warp import MARGIN, warped_inputs
 
@@ -17,10 +17,14 @@ from jaxsurr.space.warp import MARGIN, warped_inputs
 class Composite(Kernel):
     """A kernel that adds parameters to a `base` kernel."""
 
-    base: Any
+    base: Any  # a kernel
 
     @property
-    def theta(self) -> Any:
+    def is_correlation(self) -> bool:
+        return self.base.is_correlation
+
+    @property
+    def theta(self) -> Parameter:
         """The base kernel's lengths."""
         return self.base.theta
 
@@ -31,34 +35,39 @@ def weighted(factors: Array, weight: Array) -> Array:
 
 
 class WeightedProduct(Composite):
-    weight: Any
+    weight: Parameter
 
     @property
     def name(self) -> str:
         return f"weighted product of {self.base.name.removeprefix('product ')}"
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, Parameter]:
         return {**self.base.parameters, "weight": self.weight}
 
+    @compiled
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        def correlate(h: Array, weight: Array, *shape: Array) -> Array:
-            return weighted(self.base.factor(h, *shape), weight)
+        base = self.base.prepared()
 
-        return pairwise.matrix(correlate, (self.weight, *self.base.shape), *scaled(self, a, b))
+        def correlate(h: Array, weight: Array, *shape: Array) -> Array:
+            return weighted(base.factor(h, *shape), weight)
+
+        return pairwise.matrix(
+            correlate, (by_input("weight", self.weight, a.shape[1]), *base.shape), *scaled(base.theta, a, b)
+        )
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = FreeParameter(
+        free = FreeParameter(
             1.0, box.lower.shape, "logit", (-20.0, 12.0), start=0.0, prior_mean=0.0, prior_std=3.0
         )
         return self.replace(
             base=self.base.unknowns(box, release),
-            weight=per_input("weight", self.weight, unknown, box, release),
+            weight=given_or_free("weight", self.weight, free, box, release),
         )
 
 
 class Warped(Composite):
-    warp: Any
+    warp: Parameter
     domain: Box | None
     margin: float = static(default=MARGIN)
 
@@ -67,33 +76,36 @@ class Warped(Composite):
         return f"warped {self.base.name}"
 
     @property
-    def weight(self) -> Any:
+    def weight(self) -> Parameter:
         """The base kernel's weights, if it is a weighted product."""
         return self.base.weight
 
     @property
-    def parameters(self) -> dict[str, Any]:
+    def parameters(self) -> dict[str, Parameter]:
         return {**self.base.parameters, "warp": self.warp}
 
+    @compiled
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         domain = self.domain
-        if self.warp is None or domain is None:
-            raise ValueError("the kernel has no warp or domain yet: give both, or fit a model first")
+        if domain is None:
+            raise ValueError("the kernel has no domain yet: give it, or fit a model first")
 
         def move(x: Array) -> Array:
-            return domain.width[None] * warped_inputs(domain.to_unit(jnp.asarray(x)), self.warp, self.margin)
+            return domain.width[None] * warped_inputs(
+                domain.to_unit(x), by_input("warp", self.warp, x.shape[1]), self.margin
+            )
 
         return self.base(move(a), None if b is None else move(b))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = FreeParameter(1.0, box.lower.shape, "identity", (-8.0, 8.0), prior_std=1.0)
+        free = FreeParameter(1.0, box.lower.shape, "identity", (-8.0, 8.0), prior_std=1.0)
         if self.domain is not None and self.domain.lower.shape not in ((1,), box.lower.shape):
             raise ValueError(
                 f"domain has {len(self.domain.lower)} rows, but the data have {len(box.lower)} inputs"
             )
         return self.replace(
             base=self.base.unknowns(box, release),
-            warp=per_input("warp", self.warp, unknown, box, release),
+            warp=given_or_free("warp", self.warp, free, box, release),
             domain=box if self.domain is None else self.domain,
         )
 
@@ -105,7 +117,7 @@ def weighted_product(base: Stationary, weight: ArrayLike | None = None) -> Weigh
     product of its inputs' wⱼ. Small weights make the model additive; all ones give the plain product.
 
     Args:
-        base: a Gaussian, Matérn, power exponential, cubic or custom kernel.
+        base: a Gaussian, Matérn, rational quadratic, power exponential, cubic or custom kernel.
         weight: in (0, 1], one number or (d,). None estimates one per input.
     """
     if not isinstance(base, Stationary):

@@ -1,58 +1,83 @@
-"""The classical correlation families, and a user's own."""
+"""Correlations that depend on (a − b)/θ alone: the classical families, and a user's own."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxsurr._jax.numerics import eps
 from jaxsurr._jax.pytree import static
 from jaxsurr.kernels import _pairwise as pairwise
-from jaxsurr.kernels.base import Stationary, checked, per_input
-from jaxsurr.kernels.parameters import FreeParameter, Parameter
+from jaxsurr.kernels.base import Kernel, compiled
+from jaxsurr.kernels.parameters import (
+    FreeParameter,
+    Parameter,
+    by_input,
+    checked,
+    default_free,
+    free_lengths,
+    given_or_free,
+    own_parameters,
+)
 from jaxsurr.space.box import Box
 
-# Matérn ν = order + ½ is a polynomial in a = √(2ν)·distance, times e⁻ᵃ. Highest power first.
-_MATERN = ((1.0,), (1.0, 1.0), (1 / 3, 1.0, 1.0), (1 / 15, 2 / 5, 1.0, 1.0))
+
+def scaled(theta: Array, a: Array, b: Array | None) -> tuple[Array, Array | None]:
+    """Points a and b in units of the lengths θ."""
+    # Measuring from a data point keeps the digits of inputs that lie far from zero.
+    origin, theta = (a if b is None else b)[:1], by_input("theta", theta, a.shape[1])
+    return (a - origin) / theta, None if b is None else (b - origin) / theta
 
 
-def matern_profile(a: Array, order: int) -> Array:
-    """The Matérn correlation of smoothness order + ½ at the scaled distance a."""
-    polynomial: Any = 0.0
-    for coefficient in _MATERN[order]:
-        polynomial = polynomial * a + coefficient
-    return polynomial * jnp.exp(-a)
+class Stationary(Kernel):
+    """A correlation in h = (a − b)/θ. By default, the product over the inputs of `factor`."""
 
+    theta: Parameter
+    isotropic: bool = static()
 
-@partial(jax.custom_jvp, nondiff_argnums=(1,))
-def matern_of_square(q: Array, order: int) -> Array:
-    """`matern_profile` at a = √q."""
-    return matern_profile(jnp.sqrt(q), order)
+    is_correlation = True
 
+    @abstractmethod
+    def factor(self, h: Array, *shape: Array) -> Array:
+        """The correlation along one input, elementwise, given the kernel's `shape` parameters."""
 
-@matern_of_square.defjvp
-def _matern_of_square_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    # The slope in q = a² is the next rougher Matérn. No derivative passes through the square root
-    # at zero, so every one that exists there is exact.
-    (q,), (dq,) = primals, tangents
-    value = matern_of_square(q, order)
-    if order > 0:
-        return value, matern_of_square(q, order - 1) / (2 - 4 * order) * dq
-    # The cusp has no slope. A point can be a rounding error away from itself, so that counts as the cusp.
-    apart = q > eps(q) ** 1.25
-    return value, jnp.where(apart, -value / (2 * jnp.sqrt(jnp.where(apart, q, 1.0))), 0.0) * dq
+    @property
+    def shape(self) -> tuple[Array, ...]:
+        """The parameters other than θ that may have a value for each input."""
+        return ()
+
+    def prepared(self) -> Self:
+        """This kernel with the work done that no point affects, before a loop over the points."""
+        return self
+
+    def correlate(self, h: Array, *shape: Array) -> Array:
+        """Correlations (n,) at the scaled differences h (d, n)."""
+        return pairwise.product(self.factor(h, *shape))
+
+    def matrix(self, u: Array, v: Array | None) -> Array:
+        """The kernel on points that are already divided by θ."""
+        return pairwise.matrix(self.correlate, self.shape, u, v)
+
+    @compiled
+    def __call__(self, a: Array, b: Array | None = None) -> Array:
+        return self.prepared().matrix(*scaled(self.theta, a, b))
+
+    def unknowns(self, box: Box, release: bool = False) -> Self:
+        return self.replace(
+            theta=given_or_free("theta", self.theta, free_lengths(box, self.isotropic), box, release)
+        )
 
 
 class Radial(Stationary):
     """A function of the Euclidean length of h alone."""
 
+    @abstractmethod
     def profile(self, square: Array) -> Array:
         """The correlation at |h|², elementwise."""
-        raise NotImplementedError
 
     def matrix(self, u: Array, v: Array | None) -> Array:
         return self.profile(pairwise.squared_distances(u, u if v is None else v))
@@ -68,48 +93,16 @@ class Gaussian(Radial):
         return jnp.exp(-square)
 
 
-class RadialMatern(Radial):
-    order: int = static()
+class RationalQuadratic(Radial):
+    alpha: Parameter
 
-    @property
-    def name(self) -> str:
-        return f"Matérn {2 * self.order + 1}/2"
+    name = "rational quadratic"
 
     def profile(self, square: Array) -> Array:
-        return matern_of_square((2 * self.order + 1) * square, self.order)
-
-
-class MaternBlend(Radial):
-    """A weighted sum of the Matérn correlations from 1/2 to 7/2, which learns how rough a response is."""
-
-    roughness: Parameter  # (3,): the weights of 1/2, 3/2 and 5/2, relative to that of 7/2
-
-    name = "Matérn of learned smoothness"
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        return {"theta": self.theta} | {"roughness": self.roughness}
-
-    def profile(self, square: Array) -> Array:
-        rough = sum(self.roughness[order] * matern_of_square(7 * square, order) for order in range(3))
-        return (rough + matern_of_square(7 * square, 3)) / (self.roughness.sum() + 1)
+        return jnp.exp(-self.alpha * jnp.log1p(square / (2 * self.alpha)))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        roughness = FreeParameter(
-            jnp.array([1e-4, 1e-2, 1e-1], box.lower.dtype), (3,), "log", (-25.0, 15.0), prior_std=8.0
-        )
-        return super().unknowns(box, release).replace(roughness=roughness)
-
-
-class ProductMatern(Stationary):
-    order: int = static()
-
-    @property
-    def name(self) -> str:
-        return f"product Matérn {2 * self.order + 1}/2"
-
-    def factor(self, h: Array, *shape: Array) -> Array:
-        return matern_profile((2 * self.order + 1) ** 0.5 * jnp.abs(h), self.order)
+        return super().unknowns(box, release).replace(**default_free({"alpha": self.alpha}, box, release))
 
 
 class Cubic(Stationary):
@@ -121,12 +114,12 @@ class Cubic(Stationary):
 
 
 class PowerExponential(Stationary):
-    power: Any
+    power: Parameter
     name = "power exponential"
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        return {"theta": self.theta, "power": self.power}
+    def shape(self) -> tuple[Array, ...]:
+        return (self.power,)
 
     def factor(self, h: Array, *shape: Array) -> Array:
         (power,) = shape
@@ -136,18 +129,18 @@ class PowerExponential(Stationary):
         return jnp.exp(-jnp.where(h == 0, at_zero, jnp.exp(power * log_h)))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = FreeParameter(
+        free = FreeParameter(
             2.0, box.lower.shape, "logit", (-3.0, 20.0), start=3.0, prior_mean=3.0, prior_std=3.0
         )
         return (
             super()
             .unknowns(box, release)
-            .replace(power=per_input("power", self.power, unknown, box, release))
+            .replace(power=given_or_free("power", self.power, free, box, release))
         )
 
 
 class Custom(Stationary):
-    extra: dict[str, Any]
+    extra: dict[str, Parameter]
     function: Callable[..., Array] = static()
 
     @property
@@ -157,10 +150,6 @@ class Custom(Stationary):
     @property
     def parameters(self) -> dict[str, Any]:
         return {"theta": self.theta, **self.extra}
-
-    @property
-    def shape(self) -> tuple[Array, ...]:
-        return ()
 
     def correlate(self, h: Array, *shape: Array) -> Array:
         function = partial(self.function, **self.extra)
@@ -182,9 +171,7 @@ class Custom(Stationary):
         return pairwise.matrix(correlate if v is None else self.correlate, (), u, v)
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
-        unknown = FreeParameter(1.0, (), "log", (-9.0, 9.0), prior_std=2.0)
-        extra = {name: unknown if value is None or release else value for name, value in self.extra.items()}
-        return super().unknowns(box, release).replace(extra=extra)
+        return super().unknowns(box, release).replace(extra=default_free(self.extra, box, release))
 
 
 def gaussian(theta: ArrayLike | None = None, *, isotropic: bool = False) -> Gaussian:
@@ -197,25 +184,16 @@ def gaussian(theta: ArrayLike | None = None, *, isotropic: bool = False) -> Gaus
     return Gaussian(checked("theta", theta), isotropic)
 
 
-def matern(
-    nu: float = 2.5,
-    theta: ArrayLike | None = None,
-    form: Literal["radial", "product"] = "radial",
-    *,
-    isotropic: bool = False,
-) -> Stationary:
-    """The Matérn correlation in a = √(2ν)·|h/θ|; for ν = 5/2 it is (1 + a + a²/3)·e⁻ᵃ.
+def rational_quadratic(
+    theta: ArrayLike | None = None, alpha: ArrayLike | None = None, *, isotropic: bool = False
+) -> RationalQuadratic:
+    """The correlation (1 + Σ (hⱼ/θⱼ)²/2α)^−α: a mixture of Gaussian ones, for a response with many scales.
 
     Args:
-        nu: the smoothness: 0.5, 1.5, 2.5 or 3.5.
         theta, isotropic: as for `gaussian`.
-        form: "radial" takes the Euclidean length of h/θ; "product" multiplies one factor per input.
+        alpha: above zero; the larger, the more alike the scales. None estimates it.
     """
-    if nu not in (0.5, 1.5, 2.5, 3.5):
-        raise ValueError(f"nu must be 0.5, 1.5, 2.5 or 3.5; got {nu}")
-    if form not in ("radial", "product"):
-        raise ValueError(f"form must be 'radial' or 'product'; got {form!r}")
-    return (RadialMatern if form == "radial" else ProductMatern)(checked("theta", theta), isotropic, int(nu))
+    return RationalQuadratic(checked("theta", theta), isotropic, checked("alpha", alpha, per_input=False))
 
 
 def power_exponential(
@@ -236,9 +214,13 @@ def cubic(theta: ArrayLike | None = None, *, isotropic: bool = False) -> Cubic:
 
 
 def custom(
-    function: Callable[..., Array], theta: ArrayLike | None = None, *, isotropic: bool = False, **extra: Any
+    function: Callable[..., Array],
+    theta: ArrayLike | None = None,
+    *,
+    isotropic: bool = False,
+    **extra: ArrayLike | None,
 ) -> Custom:
-    """A kernel of your own.
+    """A stationary correlation of your own. For any other kernel, see `function`.
 
     Args:
         function: a positive definite JAX function `(h, **extra)` of the scaled difference
@@ -247,5 +229,4 @@ def custom(
         theta, isotropic: as for `gaussian`.
         extra: further parameters of `function`. One that is None is estimated, as a positive number.
     """
-    held = {name: None if value is None else jnp.asarray(value) * 1.0 for name, value in extra.items()}
-    return Custom(checked("theta", theta), isotropic, held, function)
+    return Custom(checked("theta", theta), isotropic, own_parameters(extra), function)

@@ -185,7 +185,7 @@ def fit(
         x: inputs (n, d) or (n,), as an array, a list or a DataFrame.
         y: responses (n,), or (n, k) for k outputs that share the kernel and one factorisation. Each then
             has its own `.beta` (p, k) and `.sigma2` (k,), and `noise` is zero or None.
-        kernel: the correlation function, from `js.kernels`.
+        kernel: from `js.kernels`, or a sum or product of them.
         trend: a basis from `js.bases`, a function from one point (d,) to its terms (p,), or None for
             a zero mean.
         objective: "posterior" (REML with a weak prior), "reml", "ml" or "cv"; see `js.objectives`.
@@ -226,7 +226,7 @@ def fit(
         raise ValueError("residual=True fits the trend by least squares, so it takes no beta_prior")
     limits = {"optimizer": optimizer, "max_evaluations": max_evaluations}
     settings = (
-        FitOptions.of(schema.dtype, kernel, schema.noise, objective, sigma2, tol, prior, starts, **limits),
+        FitOptions.of(schema, kernel, objective, sigma2, tol, prior, starts, **limits),
         basis,
         checks.beta_prior(beta_prior, schema.dtype),
         checks.number("jitter", jitter, schema.dtype, zero=True),

@@ -10,8 +10,7 @@ from jax import Array
 from jaxsurr._gp import losses
 from jaxsurr._gp.estimation import (
     FitOptions,
-    estimate,
-    flag_too_many_terms,
+    estimate_covariance,
     log_prior,
     nan_if_failed,
     profile_sigma2,
@@ -150,14 +149,8 @@ def fit_shared(
     problem, responses = standardise(runs.column(0), basis, None, jitter), jax.vmap(scaled, 1)(runs.y)
     # An output that the trend fits exactly says nothing about θ, yet its likelihood would grow without end.
     informative = (responses[2] > 100 * jax.vmap(rounding, 1)(runs.y)).astype(runs.y.dtype)
-    covariance, status = estimate(
-        _objective,
-        (problem, options, responses, informative),
-        options.free_covariance(problem),
-        options.optimiser,
-        problem.rows,
-        flag_too_many_terms(status, problem, options).replace(jitter=problem.jitter),
-    )
+    data = problem, options, responses, informative
+    covariance, status = estimate_covariance(_objective, data, problem, runs.y, options, status)
     first = Posterior.solve(problem, in_type(covariance, problem.scale))
 
     def solve(own: tuple[Array, Array, Array]) -> Posterior:

@@ -25,7 +25,7 @@ from jaxsurr.ensemble.members import MemberKernel
 from jaxsurr.ensemble.mixture import Component, Mixture
 from jaxsurr.ensemble.model import Ensemble, Output, Units
 from jaxsurr.gradients import GradientEnhanced, ObservedBasis, ObservedKernel
-from jaxsurr.kernels import composite, stationary
+from jaxsurr.kernels import algebra, composite, matern_family, nonstationary, periodicity, stationary
 from jaxsurr.kriging.model import Kriging
 from jaxsurr.kriging.multioutput import OutputFit, SharedPosterior
 from jaxsurr.kriging.residual import OrdinarySystem
@@ -73,17 +73,25 @@ TAGS = {
     "basis.polynomial": Declaration(families.Polynomial, f"{_PRODUCT} recurrence"),
     "trend": Declaration(Trend, "basis working_basis to_working to_basis dropped box"),
     # Kernels
-    "kernel.blend": Declaration(stationary.MaternBlend, f"{_STATIONARY} roughness"),
+    "kernel.blend": Declaration(matern_family.MaternBlend, f"{_STATIONARY} roughness"),
     "kernel.cubic": Declaration(stationary.Cubic, _STATIONARY),
     "kernel.custom": Declaration(stationary.Custom, f"{_STATIONARY} extra function"),
+    "kernel.function": Declaration(nonstationary.Function, "extra function"),
+    "kernel.general_matern": Declaration(matern_family.GeneralMatern, f"{_STATIONARY} nu radial"),
+    "kernel.linear": Declaration(nonstationary.Linear, "theta origin"),
+    "kernel.on_columns": Declaration(algebra.OnColumns, "base columns"),
+    "kernel.periodic": Declaration(periodicity.Periodic, "period smoothness"),
+    "kernel.product": Declaration(algebra.Product, "parts"),
+    "kernel.rational_quadratic": Declaration(stationary.RationalQuadratic, f"{_STATIONARY} alpha"),
+    "kernel.sum": Declaration(algebra.Sum, "parts scales normalised"),
     "kernel.gaussian": Declaration(stationary.Gaussian, _STATIONARY),
-    "kernel.matern": Declaration(stationary.RadialMatern, f"{_STATIONARY} order"),
+    "kernel.matern": Declaration(matern_family.RadialMatern, f"{_STATIONARY} order"),
     "kernel.member": Declaration(
         MemberKernel, "theta warp weight roughness radial_roughness projection product blend margin"
     ),
     "kernel.observed": Declaration(ObservedKernel, "base"),
     "kernel.power_exponential": Declaration(stationary.PowerExponential, f"{_STATIONARY} power"),
-    "kernel.product_matern": Declaration(stationary.ProductMatern, f"{_STATIONARY} order"),
+    "kernel.product_matern": Declaration(matern_family.ProductMatern, f"{_STATIONARY} order"),
     "kernel.warped": Declaration(composite.Warped, "base warp domain margin"),
     "kernel.weighted_product": Declaration(composite.WeightedProduct, "base weight"),
     # Posteriors

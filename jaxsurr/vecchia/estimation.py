@@ -6,9 +6,11 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxsurr._gp.problem import Covariance
+from jaxsurr._gp.starts import with_candidates
 from jaxsurr._jax.batching import on_mesh
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.status import Code, Status
+from jaxsurr.kernels.base import has_lengths_by_input
 from jaxsurr.kernels.parameters import ParameterVector
 from jaxsurr.optimize import Minimum
 from jaxsurr.space.box import Box
@@ -36,7 +38,7 @@ def _block_rows(points: np.ndarray, shuffled: np.ndarray, anchored: np.ndarray, 
     return np.pad(np.append(order, -1)[rows], ((0, missing), (0, 0)), constant_values=-1)
 
 
-def estimate_covariance(
+def estimate_from_blocks(
     free: Covariance,
     box: Box,
     runs: Runs,
@@ -56,13 +58,16 @@ def estimate_covariance(
         odds_needed: the log odds, in units of √blocks, by which a nugget must beat interpolation. It may
             be infinite, either way.
     """
+    sample = jax.tree.map(lambda rows: rows[shuffled[:_BLOCKS]], runs.replace(y=held_out))
+    free = free.replace(kernel=with_candidates(free.kernel, sample.x, sample.y[:, None], sample.mask))
     vector, dtype = ParameterVector(free), runs.y.dtype
-    bounds, is_length, is_nugget = vector.vector("bounds"), vector.entries("theta"), vector.entries("nugget")
-    lengths = free.kernel.parameters["theta"]
-    if trend.longest is not None and is_length.sum() == len(trend.longest):
-        limits = np.log(trend.longest / lengths.unit)
+    bounds, is_length, is_nugget = vector.setting("bounds"), vector.entries("theta"), vector.entries("nugget")
+    if trend.longest is not None and has_lengths_by_input(free.kernel, len(trend.longest)):
+        limits = np.log(trend.longest / free.kernel.parameters["theta"].unit)
         bounds[is_length] = np.column_stack([limits - 6, limits])
-    starts = np.clip(vector.vector("start"), *bounds.T) + _SHIFTS @ np.stack([is_length, is_nugget])
+    starts = np.clip(vector.setting("start"), *bounds.T) + _SHIFTS @ np.stack([is_length, is_nugget])
+    for place, value in zip(*vector.candidates(), strict=True) if vector.has_candidates.any() else ():
+        starts = np.vstack([starts, np.where(np.arange(len(bounds)) == place, value, starts[3])])
     # Anchors are targets only where there are too few other runs. Without noise their residuals are zero,
     # and say nothing about the lengths.
     count = min(

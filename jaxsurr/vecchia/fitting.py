@@ -25,11 +25,11 @@ from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Status
 from jaxsurr.ensemble.calibration import microscale_fraction
 from jaxsurr.kernels.base import Kernel, as_kernel
-from jaxsurr.kernels.stationary import MaternBlend
+from jaxsurr.kernels.matern_family import MaternBlend
 from jaxsurr.space.box import Box
 from jaxsurr.vecchia.calibration import calibrated
 from jaxsurr.vecchia.dataset import cleaned_columns, require_values, with_leaves
-from jaxsurr.vecchia.estimation import estimate_covariance
+from jaxsurr.vecchia.estimation import estimate_from_blocks
 from jaxsurr.vecchia.model import Vecchia
 from jaxsurr.vecchia.neighbours import shuffled_rows
 from jaxsurr.vecchia.predictor import LocalKriging
@@ -62,7 +62,9 @@ def _fit_residuals(
     scale = np.sqrt(np.mean(errors[rows] ** 2) + runs.noise.mean()) + np.asarray(rounding(runs.y))
     unitless = runs.replace(y=(runs.y - trend.fitted) / scale, noise=runs.noise / scale**2)
     odds = _odds_needed(noise, replicated, trend.noisy)
-    covariance, status = estimate_covariance(free, box, unitless, errors / scale, trend, rows, odds, **search)
+    covariance, status = estimate_from_blocks(
+        free, box, unitless, errors / scale, trend, rows, odds, **search
+    )
     nugget = covariance.nugget * covariance.sigma2 * scale**2
     # What the trend took for exact can only be the response's own.
     fine = 0.0 if replicated else 1.0 if trend.noisy is False else microscale_fraction(runs, nugget)
@@ -157,5 +159,5 @@ def fit(
     """
     anchors = 0 if checks.is_zero(anchors) else max(checks.count("anchors", anchors), 2)
     runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=anchors > 0, exact=False)
-    settings = anchors, as_kernel(kernel), checks.count("neighbours", neighbours)
+    settings = anchors, as_kernel(kernel, schema.labels), checks.count("neighbours", neighbours)
     return fit_runs(runs, schema, *settings, None, mesh, progress)

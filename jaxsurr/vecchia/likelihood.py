@@ -1,5 +1,6 @@
 """Vecchia's likelihood, in which each run is conditioned on a small block of earlier runs near it."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh
@@ -13,6 +14,7 @@ from jaxsurr._jax.numerics import dot, eps
 from jaxsurr._jax.pytree import pick
 from jaxsurr._model.dataset import Runs
 from jaxsurr.factors import solve_lower
+from jaxsurr.kernels.base import mean_variance
 from jaxsurr.kernels.parameters import ParameterVector
 
 _BUDGET = 100  # evaluations of one search
@@ -21,7 +23,8 @@ _BUDGET = 100  # evaluations of one search
 def correlations(covariance: Covariance, block: Runs) -> Array:
     """R (m, m) of a block of unitless runs."""
     known = 0.0 if covariance.sigma2 is None else block.noise / covariance.sigma2
-    diagonal = covariance.nugget + known + gls.jitter(jnp.asarray(len(block.y), block.y.dtype))
+    scale = mean_variance(covariance.kernel, block.x, jnp.ones_like(block.mask))
+    diagonal = covariance.nugget + known + scale * gls.jitter(jnp.asarray(len(block.y), block.y.dtype))
     return gls.masked(covariance.kernel(block.x), block.mask, diagonal)
 
 
@@ -81,8 +84,10 @@ def posterior_mode(
     blocks = blocks.replace(y=blocks.y.at[:, -1].set(values), mask=(rows >= 0).astype(values.dtype))
 
     def objective(t: Array, _: None) -> Array:
-        value, sigma2 = negative_log_likelihood(vector.fill(t), blocks, mesh)
-        return value + losses.jitter_penalty(sigma2, blocks.mask[:, -1].sum()) - vector.log_prior(t)
+        covariance, targets = vector.fill(t), jax.tree.map(lambda leaf: leaf[:, -1], blocks)
+        value, sigma2 = negative_log_likelihood(covariance, blocks, mesh)
+        variance = sigma2 * mean_variance(covariance.kernel, targets.x, targets.mask)
+        return value + losses.jitter_penalty(variance, targets.mask.sum()) - vector.log_prior(t)
 
     found = optimize.minimize_no_grad(objective, None, starts[None], bounds, tol, _BUDGET)
     covariance = vector.fill(found.t)

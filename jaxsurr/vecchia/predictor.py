@@ -13,6 +13,7 @@ from jaxsurr._jax.numerics import at_least, eps
 from jaxsurr._jax.pytree import Record, pick, static
 from jaxsurr._model.dataset import Runs
 from jaxsurr.kernels._pairwise import squared_distances
+from jaxsurr.kernels.base import mean_variance
 from jaxsurr.space.box import Box
 from jaxsurr.vecchia import likelihood
 
@@ -24,7 +25,7 @@ class LocalMoments(NamedTuple):
     """What the runs nearest to each of m points say of the residual there."""
 
     mean: Array  # in the units of y
-    relative_mse: Array  # 1 − rᵀR⁻¹r
+    relative_mse: Array  # k(x, x) − rᵀR⁻¹r
     sigma2: Array  # its variance before seeing them, in the units of y squared
     trend_fraction: (
         Array  # of the trend's variance that remains: relative_mse over that given the anchors alone
@@ -89,7 +90,10 @@ class LocalKriging(Record):
         system = likelihood.solved(likelihood.correlations(self.covariance, block), block.y * block.mask)
         seen = self._kernel_inputs(point[None])
         r = self.covariance.kernel(seen, block.x) * block.mask[None]
-        errors, floor = system.errors(r, r[:, :0]), gls.jitter(block.mask.sum()) + eps(point)
+        errors, prior = system.errors(r, r[:, :0]), self.covariance.kernel.diagonal(seen)[0]
+        floor = (gls.jitter(block.mask.sum()) + eps(point)) * mean_variance(
+            self.covariance.kernel, block.x, block.mask
+        )
         explained = errors.explained[:, 0] ** 2
         sigma2 = (self.pooling * self.covariance.sigma2 + system.fit.sum_of_squares) / (
             self.pooling + exists.sum()
@@ -97,12 +101,12 @@ class LocalKriging(Record):
         weights = system.weights(errors)[:, 0] ** 2
         in_lengths = jnp.sum((self.in_lengths(block.x) - scaled[None]) ** 2, 1)
         in_widths = jnp.sum((self.box.to_unit(block.x) - self.box.to_unit(seen)) ** 2, 1)
-        relative_mse = at_least(errors.mse()[0], floor)
+        relative_mse = at_least(errors.mse(prior)[0], floor)
         return LocalMoments(
             self.scale * system.mean(r, r[:, :0])[0],
             relative_mse,
             self.scale**2 * sigma2,
-            relative_mse / at_least(1 - jnp.sum(explained * self.anchors[rows]), floor),
+            relative_mse / at_least(prior - jnp.sum(explained * self.anchors[rows]), floor),
             jnp.sum(weights * in_lengths) / (weights.sum() + eps(point)),
             jnp.stack([in_lengths.min(), in_widths.min()]),
         )

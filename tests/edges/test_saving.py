@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import X_NEW, X, Y
-from saved_models import CUSTOM, FIXTURES, KINDS, predictions, rational, waves
+from saved_models import CUSTOM, FIXTURES, KINDS, combined_kernels, predictions, rational, waves
 
 import jaxsurr as js
 from jaxsurr.saving import format1
@@ -60,8 +60,9 @@ def test_the_format_declares_every_field_and_the_models_use_every_tag():
     for tag, declaration in TAGS.items():
         kind = declaration.kind
         fields = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
-        assert set(fields) - {"lower_at_runs"} == set(declaration.attributes.values()), tag
-    described = json.dumps([Encoder().encode(js.load(path, CUSTOM)) for path in FILES])
+        assert set(fields) - {"lower_at_runs", "tables"} == set(declaration.attributes.values()), tag
+    models = *(js.load(path, CUSTOM) for path in FILES), combined_kernels()
+    described = json.dumps(Encoder().encode(models))
     assert [tag for tag in TAGS if f'"type": "{tag}"' not in described] == []
 
 
@@ -99,7 +100,6 @@ def test_a_prediction_reads_its_constants_from_the_file(name, path, field, value
         lambda index: index["model"]["fields"].update(colour="red"),
         lambda index: index["model"].update(type="spline"),
         lambda index: index.update(model=index["model"]["fields"]["status"]),
-        lambda index: index.update(format=1),
         lambda index: index.update(format=0),
     ],
 )
@@ -135,7 +135,7 @@ with pytest.raises(RuntimeError, match="jax_enable_x64"):
 jax.config.update("jax_enable_x64", True)
 np.save("answers", test_saving.answers(js.load("model.npz")))
 """
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path, env=environment)
     assert (np.load(tmp_path / "answers.npy") == answers(model)).all()
 

@@ -128,7 +128,7 @@ js.minimize(simulator, [(0, 1)] * 2, 12, key=jax.random.key(0), fit=js.kriging.f
 """
     path = tmp_path / "runs.json"
     killed = subprocess.run(
-        [sys.executable, "-c", program, path], capture_output=True, cwd=Path(__file__).parent
+        [sys.executable, "-c", program, path], capture_output=True, cwd=Path(__file__).parents[1]
     )
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     before = np.loadtxt(killed.stdout.splitlines())
@@ -186,7 +186,7 @@ def test_files_that_are_not_ours_to_write_are_left_alone(tmp_path):
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path):
     path = tmp_path / "runs"
-    path.write_bytes((Path(__file__).parent / "fixtures" / "checkpoints-1/minimize.json").read_bytes())
+    path.write_bytes((Path(__file__).parents[1] / "fixtures" / "checkpoints-1/minimize.json").read_bytes())
     stored, (simulator, calls) = js.read_checkpoint(path), counted(crashing_bowl)
     result = minimize(simulator, 8, checkpoint=path)
     assert len(stored.x) == len(calls) == 4 and stored.failures

@@ -1,25 +1,23 @@
-"""Generalised least squares: the one place where a covariance is factorised, and the BLUP and MSE stand.
+"""The factorised model: the one place where a covariance is factorised, and the BLUP and its MSE stand."""
 
-The model is y = Fβ + z, with Cov(z) = σ²R for n observations and p terms. Nothing here knows about
-kernels or inputs, and every variance is in units of σ². A `ridge` (p,) adds Σ (ridgeⱼ·βⱼ)² to the sum
-of squares: that is a Gaussian prior on β, and it also holds a term whose column is zero at zero.
-"""
-
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from numpy.typing import ArrayLike
 
-from jaxsurr._jax.numerics import dot, eps
-from jaxsurr._jax.pytree import Record
-from jaxsurr.factors import cholesky, inverse, log_det, qr, solve_lower
+from jaxsurr._jax.numerics import at_least, dot, eps
+from jaxsurr._jax.pytree import Record, is_concrete
+from jaxsurr.factors import cholesky, inverse, log_det, solve_lower
+from jaxsurr.gls.regression import LeastSquares, least_squares
 
-__all__ = ["factorise", "System", "likelihood_terms", "least_squares"]
 
-
-def jitter(rows: Array) -> Array:
-    """The addition to a correlation matrix's diagonal that outweighs the rounding of so many rows."""
+def jitter(rows: Array | int) -> Array:
+    """ε·(4n + 10√n): what to add to a correlation matrix's diagonal, to outweigh the rounding of n rows."""
+    rows = jnp.asarray(rows, float) if isinstance(rows, int | np.integer) else rows
     return eps(rows) * (4 * rows + 10 * jnp.sqrt(rows))
 
 
@@ -33,73 +31,17 @@ def masked(matrix: Array, mask: Array, diagonal: Array | float = 0.0) -> Array:
     )
 
 
-class LeastSquares(Record):
-    """The minimiser of |b − Aβ|² + |ridge·β|², with A = QU and UᵀU = AᵀA + diag(ridge²)."""
-
-    q: Array  # (n, p)
-    root: Array  # (p, p): Uᵀ, lower triangular
-    beta: Array  # (p,)
-    residual: Array  # (n,): b − Aβ
-    sum_of_squares: Array  # the minimum, with the penalty
-
-    def whiten(self, terms: Array) -> Array:
-        """U⁻ᵀfᵀ (p, m) for rows f of `terms` (m, p): a column's square is the variance of fᵀβ."""
-        return solve_lower(self.root, terms.T)
-
-    @property
-    def leverage(self) -> Array:
-        """The diagonal (n,) of the hat matrix QQᵀ."""
-        return jnp.sum(self.q**2, 1)
-
-    def held_out(self) -> tuple[Array, Array]:
-        """Each row's error (n,) when it is left out, and the variance of that prediction.
-
-        Both are NaN if the other rows cannot determine β.
-        """
-        rest = 1 - self.leverage
-        rest = jnp.where(rest > 100 * eps(rest), rest, jnp.nan)
-        return self.residual / rest, self.leverage / rest
-
-    def held_out_folds(self, labels: Array, count: int) -> tuple[Array, Array]:
-        """`held_out` for whole folds, labelled 0 to count − 1: a p × p downdate for each."""
-
-        def leave_out(found: tuple[Array, Array], fold: Array) -> tuple[tuple[Array, Array], None]:
-            q = self.q * (labels == fold).astype(self.q.dtype)[:, None]
-            spread = solve_lower(cholesky(jnp.eye(q.shape[1], dtype=q.dtype) - dot(q.T, q)), q.T)
-            error, variance = self.residual + dot(dot(spread, self.residual), spread), jnp.sum(spread**2, 0)
-            lost = jnp.where(variance.max() < 0.01 / eps(q), 1.0, jnp.nan).astype(q.dtype)
-            inside = labels == fold
-            return (
-                jnp.where(inside, lost * error, found[0]),
-                jnp.where(inside, lost * variance, found[1]),
-            ), None
-
-        return lax.scan(leave_out, (self.residual, self.residual), jnp.arange(count))[0]
-
-
-def least_squares(a: Array, b: Array, ridge: Array, near_orthonormal: bool = False) -> LeastSquares:
-    """Solve by QR, for A (n, p), b (n,) and ridge (p,)."""
-    n, p = a.shape
-    if near_orthonormal:  # then the normal equations lose nothing, and take a third of the time
-        upper = cholesky(dot(a.T, a) + jnp.diag(ridge**2)).T
-        q = dot(a, solve_lower(upper.T, jnp.eye(p, dtype=a.dtype), transposed=True))
-    elif p > 1:
-        q, upper = qr(jnp.concatenate([a, jnp.diag(ridge)]))
-        q = q[:n]
-    else:  # the QR of one column is its norm, which compiles far sooner
-        norm = jnp.sqrt(jnp.sum(a * a, 0) + ridge**2)[None]
-        q, upper = a / norm, norm[:p]
-    beta = solve_lower(upper.T, dot(b, q), transposed=True)
-    residual = b - dot(a, beta)
-    return LeastSquares(q, upper.T, beta, residual, jnp.sum(residual**2) + jnp.sum((ridge * beta) ** 2))
-
-
 class LikelihoodTerms(NamedTuple):
     """What the Gaussian likelihoods are made of."""
 
     sum_of_squares: Array  # (y − Fβ)ᵀR⁻¹(y − Fβ), with the penalty on β
     log_det: Array  # log|R|
     log_det_trend: Array  # log|FᵀR⁻¹F|, with the penalty
+
+    def negative_log_likelihood(self, sigma2: Array, freedom: Array | int, restricted: bool) -> Array:
+        """½[freedom·log 2πσ² + log|R| + eᵀR⁻¹e/σ²], and if `restricted` ½·log|FᵀR⁻¹F| more."""
+        twice = freedom * jnp.log(2 * jnp.pi * sigma2) + self.log_det + self.sum_of_squares / sigma2
+        return (twice + self.log_det_trend if restricted else twice) / 2
 
 
 class Errors(NamedTuple):
@@ -131,9 +73,28 @@ class System(Record):
         fit = least_squares(whitened[:, :-1], whitened[:, -1], ridge)
         return System(lower, fit, solve_lower(lower, fit.residual, transposed=True))
 
-    def mean(self, r: Array, terms: Array) -> Array:
+    def _checked(self, r: ArrayLike, terms: ArrayLike | None) -> tuple[Array, Array]:
+        r, n, p = jnp.asarray(r), len(self.alpha), len(self.fit.beta)
+        terms = r[..., :0] if terms is None else jnp.asarray(terms)
+        if r.ndim not in (1, 2) or r.shape[-1] != n or terms.shape != (*r.shape[:-1], p):
+            raise ValueError(
+                f"m points need r (m, {n}), as from kernel(x_new, x), and f (m, {p}), as from basis(x_new); "
+                f"got shapes {r.shape} and {terms.shape}"
+            )
+        return r, terms
+
+    def mean(self, r: ArrayLike, terms: ArrayLike | None = None) -> Array:
         """The BLUP fᵀβ + rᵀα (m,), from correlations r (m, n) with the observations and terms f (m, p)."""
+        r, terms = self._checked(r, terms)
         return dot(terms, self.fit.beta) + dot(r, self.alpha)
+
+    @partial(jax.jit, inline=True)
+    def mse(self, r: ArrayLike, terms: ArrayLike | None = None, prior: Array | float = 1.0) -> Array:
+        """The BLUP's mean squared error over σ² (m,): prior − rᵀR⁻¹r + uᵀ(FᵀR⁻¹F)⁻¹u, with u = f − FᵀR⁻¹r.
+
+        `prior` is k(x, x), which is one for a correlation. What rounding takes below zero is zero.
+        """
+        return at_least(self.errors(*self._checked(r, terms)).mse(prior), 0.0)
 
     def errors(self, r: Array, terms: Array) -> Errors:
         """The factors of the BLUP's errors at the points that r (m, n) and f (m, p) describe."""
@@ -174,9 +135,59 @@ class System(Record):
         return jnp.where(determined, error, jnp.nan), jnp.where(determined, variance, jnp.nan)
 
 
-def factorise(correlation: Array, terms: Array, y: Array, ridge: Array) -> System:
-    """The system for R (n, n), F (n, p), y (n,) and ridge (p,)."""
+def checked_arrays(
+    correlation: ArrayLike, terms: ArrayLike | None, y: ArrayLike, ridge: ArrayLike | None
+) -> tuple[Array, Array, Array, Array]:
+    """A user's arrays in one floating-point type, if their shapes agree."""
+    matrix, y = jnp.asarray(correlation), jnp.asarray(y if not is_concrete(y) else np.asarray(y))
+    terms = jnp.zeros((*y.shape[:1], 0), matrix.dtype) if terms is None else jnp.asarray(terms)
+    if y.ndim != 1 or matrix.shape != 2 * y.shape or terms.ndim != 2 or len(terms) != len(y):
+        raise ValueError(
+            f"R, F and y must have the shapes (n, n), (n, p) and (n,); "
+            f"got {matrix.shape}, {terms.shape} and {y.shape}"
+        )
+    dtype = jnp.result_type(matrix, terms, y, float)
+    ridge = jnp.broadcast_to(jnp.asarray(0 if ridge is None else ridge, dtype), terms.shape[1:])
+    return matrix.astype(dtype), terms.astype(dtype), y.astype(dtype), ridge
+
+
+def raise_if_failed(result: Array, arrays: tuple[Array, ...]) -> None:
+    """Raise if a result that can be read now is NaN, or came from dependent terms, and say why."""
+    if not is_concrete(result):
+        return
+    _, terms, _, ridge = arrays
+    penalised = np.vstack([terms, np.diag(ridge)])
+    sizes = np.abs(penalised).max(0, initial=np.finfo(penalised.dtype).tiny)
+    if not np.isnan(result).any() and (
+        len(sizes) < 2 or np.linalg.matrix_rank(penalised / sizes) == len(sizes)
+    ):
+        return
+    for name, values in zip("RFy", arrays, strict=False):
+        if not np.isfinite(values).all():
+            raise ValueError(f"{name} holds NaN or infinity")
+    if np.isnan(cholesky(arrays[0])).any():
+        raise ValueError(
+            "R is not positive definite. If it is only near singular, as with close points or long lengths, "
+            "add js.gls.jitter(n) * jnp.eye(n)."
+        )
+    raise ValueError(
+        f"the runs do not determine β: F has shape {arrays[1].shape}, and needs independent columns"
+    )
+
+
+@partial(jax.jit, inline=True)
+def _factorise(correlation: Array, terms: Array, y: Array, ridge: Array) -> System:
     return System.solve(cholesky(correlation), terms, y, ridge)
+
+
+def factorise(
+    correlation: ArrayLike, terms: ArrayLike | None, y: ArrayLike, ridge: ArrayLike | None = None
+) -> System:
+    """The system for R (n, n), F (n, p) and y (n,), from which to predict."""
+    arrays = checked_arrays(correlation, terms, y, ridge)
+    system = _factorise(*arrays)
+    raise_if_failed(system.alpha, arrays)
+    return system
 
 
 def extend(lower: Array, r: Array, block: Array, at: Array) -> Array:
@@ -195,7 +206,7 @@ def extend(lower: Array, r: Array, block: Array, at: Array) -> Array:
 @jax.custom_jvp
 def likelihood_terms(correlation: Array, terms: Array, y: Array, ridge: Array) -> LikelihoodTerms:
     """The likelihood's terms, with derivatives in closed form instead of through the factorisation."""
-    return factorise(correlation, terms, y, ridge).likelihood_terms
+    return _factorise(correlation, terms, y, ridge).likelihood_terms
 
 
 @likelihood_terms.defjvp
@@ -205,7 +216,7 @@ def _likelihood_terms_jvp(
     # Reverse mode transposes these lines into the adjoint ½(R⁻¹ − BBᵀ − ααᵀ/σ²). Written as products
     # with dR, they form one such matrix even for many outputs under `vmap`.
     ridge, (d_correlation, d_terms, d_y, d_ridge) = primals[3], tangents
-    system = factorise(*primals)
+    system = _factorise(*primals)
     alpha, beta, directions = system.alpha, system.fit.beta, system.trend_directions
     root_inverse = system.fit.whiten(jnp.eye(len(beta), dtype=beta.dtype))
     return system.likelihood_terms, LikelihoodTerms(

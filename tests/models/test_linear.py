@@ -98,7 +98,7 @@ def test_cross_validated_ridge_beats_every_other_under_refitting(degree):
     assert press(float(model.ridge)) <= min(map(press, np.logspace(-6, 4, 200))) * (1 + 1e-6)
 
 
-def test_bayesian_regression_matches_the_posterior_of_slide_17():
+def test_bayesian_regression_matches_the_dense_posterior():
     mean, variances = np.arange(6) / 5, np.linspace(1, 4, 6)
 
     def loss(sigma2):

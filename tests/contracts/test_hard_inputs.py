@@ -289,10 +289,11 @@ def test_wrong_shapes_give_both(fit):
 
 @both
 def test_a_million_points_in_bounded_memory(fit):
-    model, x = fit(X, Y), np.resize(X_NEW, (1_000_001, 2))
+    # The kink keeps σ² small, and with it the rounding of the variances.
+    model, x = fit(X, Y + np.abs(X[:, 0] - X[:, 1])), np.resize(X_NEW, (1_000_001, 2))
     compiled = jax.jit(js.predict).lower(model, x).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 150e6  # the correlations alone would be 320 MB
-    close(compiled(model, x).std[-201:-1], js.predict(model, X_NEW).std, 1e-6)
+    close(compiled(model, x).std[-201:-1], js.predict(model, X_NEW).std, 1e-8)
     with pytest.raises(ValueError, match="limit of 10,000"):
         js.predict(model, x, full_cov=True)
 

@@ -14,7 +14,7 @@ from helpers import X_NEW, base_function, close, coverage, error, halton
 
 import jaxsurr as js
 
-SCRIPT = [sys.executable, str(Path(__file__).with_name("on_devices.py"))]
+SCRIPT = [sys.executable, str(Path(__file__).parents[1] / "on_devices.py")]
 X, TRUTH = halton(40), base_function(X_NEW)
 Y = base_function(X)
 GRADIENTS = np.c_[5 * np.cos(5 * X[:, 0]), 2 * X[:, 1]]

@@ -15,8 +15,9 @@ ROOT = Path(jaxsurr.__file__).parent
 LAYERS = {
     "JAX support": "_jax",
     "mathematics": "space factors gls optimize kernels bases",
-    "what the models share": "_checks _model _gp objectives",
-    "models": "kriging linear ensemble vecchia classification stochastic multifidelity gradients many _default",
+    "what the models share": "_checks _model _gp objectives models",
+    "models": """kriging linear ensemble vecchia classification stochastic multifidelity gradients many
+        _default""",
     "uses": "designs draws criteria analysis",
     "edges": "loops saving plot sklearn __init__",
 }

@@ -1,5 +1,6 @@
 """The examples and the documentation's snippets run, as a user would run them."""
 
+import json
 import re
 import runpy
 from pathlib import Path
@@ -11,11 +12,12 @@ import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, close
 from nbclient import NotebookClient
+from saved_models import FIXTURES
 
 import jaxsurr as js
 from jaxsurr._model.base import Fitted
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 SLOW = {"wing", "more_than_runs", "noisy_queue", "hyperparameters", "piecewise"}
 EXAMPLES = [
     pytest.param(path, marks=[pytest.mark.slow] * (path.stem in SLOW), id=path.stem)
@@ -83,34 +85,53 @@ def test_a_notebook_runs_and_draws(path, monkeypatch):
     assert not any("nan" in output.get("text", "") for output in outputs)
 
 
-def run_snippets(page, **names):
-    names |= {"x": X, "y": Y, "x_new": X_NEW}
-    for snippet in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S):
+def snippets_of(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
+
+
+def run_snippets(snippets, **names):
+    names |= {"x": X, "y": Y, "x_new": X_NEW, "__name__": "__main__"}
+    for snippet in snippets:
         exec(snippet, names)
     assert all(value.status.ok.all() for value in names.values() if isinstance(value, Fitted))
     return names
 
 
 def test_the_readme_s_snippet():
-    names = run_snippets(ROOT / "README.md")
+    names = run_snippets(snippets_of(ROOT / "README.md"))
     assert (names["lower"] < names["upper"]).all()
 
 
-PAGES = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text(encoding="utf-8")]
+def test_the_tutorial_s_own_loop_is_kriging():
+    names = run_snippets(snippets_of(ROOT / "docs" / "building-blocks.md"))
+    model, prediction = names["model"], names["prediction"]
+    np.testing.assert_allclose(names["theta"], model.kernel.theta, rtol=1e-5)
+    close(names["mean"], prediction.mean, 1e-6)
+    close(names["mse"], prediction.var, 1e-5)
+    close(names["slopes"], jax.vmap(jax.grad(js.predict_mean, 1), (None, 0))(model, names["x_new"]), 1e-5)
+    close(names["weights"] @ names["y"], names["mean"][0])
+    close(names["thetas"][0], names["theta"], 1e-6)
+    assert names["landscape"].min() >= names["loss"](np.log(names["theta"]), names["y"])
+
+
+PAGES = {page.stem: snippets_of(page) for page in sorted(ROOT.glob("docs/*.md")) if snippets_of(page)}
+# The release's pages too, unless today's still begins with the same snippets.
+RELEASED = json.loads((FIXTURES / "manual-0.2.0.json").read_text(encoding="utf-8"))["snippets"]
+PAGES |= {f"{name}-0.2.0": old for name, old in RELEASED.items() if PAGES.get(name, [])[: len(old)] != old}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_snippets_of_a_page(page):
     pd.DataFrame({"span": X[:, 0], "sweep": X[:, 1], "load": Y}).to_csv("runs.csv", index=False)
-    run_snippets(page, jax=jax, js=js, np=np)
+    run_snippets(PAGES[page], jax=jax, js=js, np=np)
 
 
 @pytest.mark.slow
 def test_the_walk_through_on_the_building_energy_table(data_folder):
     table = pd.read_csv(data_folder / "energy.csv").rename(columns={"heating_load": "load"})
     table.to_csv("runs.csv", index=False)
-    names = run_snippets(ROOT / "docs" / "start.md")
+    names = run_snippets(snippets_of(ROOT / "docs" / "start.md"))
     model, proposed = names["model"], names["proposed"]
     assert np.std(js.loo(model).mean - model.y) < 0.06 * model.y.std()
     assert proposed.shape == (5, 8) and (proposed.max() <= table.max()[proposed.columns]).all()

@@ -1,4 +1,4 @@
-"""Stochastic kriging against slide 25, known noise and real data."""
+"""Stochastic kriging against dense formulas, known noise and real data."""
 
 from functools import partial
 
@@ -24,7 +24,7 @@ def replicate(sites, counts, seed=0):
     return x, base_function(x) + spread(x) * np.random.default_rng(seed).normal(size=len(x))
 
 
-def test_the_classic_estimator_is_slide_25_with_sample_variances():
+def test_the_classic_estimator_is_kriging_with_sample_variances():
     counts = np.resize([2, 5, 9], 15)
     x, y = replicate(X, counts)
     groups = np.split(y, np.cumsum(counts)[:-1])

@@ -118,7 +118,7 @@ def test_the_warp_rises_steadily_outside_the_box(a):
     [
         (lambda: K.gaussian(-1.0), "theta must be"),
         (lambda: K.gaussian([[1.0]]), "theta must be"),
-        (lambda: K.matern(2.0), "nu must be"),
+        (lambda: K.matern(0.0), "nu must be"),
         (lambda: K.matern(2.5, form="sum"), "form must be"),
         (lambda: K.power_exponential(power=2.5), "power must be"),
         (lambda: K.weighted_product(K.gaussian(), 1.5), "weight must be"),
