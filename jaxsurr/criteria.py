@@ -6,14 +6,17 @@ and output, and is differentiable in the points and the model.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import log_ndtr, ndtr
 from jax.scipy.stats import norm
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
+from jaxsurr import designs
 from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.compile import jit
+from jaxsurr._jax.pytree import is_eager
 from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_model_with_runs, as_regression_model
 from jaxsurr._model.prediction import means, predict
@@ -26,6 +29,7 @@ __all__ = [
     "log_probability_of_feasibility",
 ]
 
+_REFERENCE = 1024  # points
 _TAIL = 4.0  # standard deviations, beyond which φ(u) + uΦ(u) cancels
 
 
@@ -41,10 +45,28 @@ def _imse_reduction(model: Model, x: Array, single: bool, reference: Array) -> A
     return values[0] if single else values
 
 
-def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike) -> Array:
-    """How far one more run at each point would lower the mean of the MSE over the `reference` points."""
-    model, (reference, _) = as_regression_model(model), checks.points(reference, model.schema)
-    return _imse_reduction(model, *checks.points(x_new, model.schema), reference)
+def _only_exact_runs(model: Model, points: Array) -> bool:
+    """Whether points can be seen to be runs of a model that interpolates, which leaves no error there."""
+    if not (isinstance(model, HasRuns) and is_eager(model, points)):
+        return False
+    sites = {site.tobytes() for site in np.asarray(model.runs.x)}
+    return all(point.tobytes() in sites for point in np.asarray(points)) and not np.any(model.noise)
+
+
+def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike | None = None) -> Array:
+    """How far one more run at each point would lower the mean of the MSE over the `reference` points.
+
+    By default they fill the box of the runs. The same stands in for the runs of a model that interpolates,
+    where no error is left to lower.
+    """
+    model = as_regression_model(model)
+    points = None if reference is None else checks.points(reference, model.schema, "reference")[0]
+    if points is None or _only_exact_runs(model, points):
+        box = model.extent
+        points = box.from_unit(
+            designs.shifted_sobol(_REFERENCE, len(box.lower), jax.random.key(0), box.lower.dtype)
+        )
+    return _imse_reduction(model, *checks.points(x_new, model.schema), points)
 
 
 @jit()

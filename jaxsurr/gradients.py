@@ -192,6 +192,7 @@ def fit(
     The other arguments and the result are those of `js.kriging.fit`. The limit on rows counts the runs and
     each derivative. `js.loo` leaves a run out with its gradient.
     """
+    checks.same_row_order(x, gradients=gradients, gradient_noise=gradient_noise, gradient_mask=gradient_mask)
     runs, schema = checks.training(x, y, noise, mask, dtype)
     slopes = checks.derivatives(gradients, gradient_noise, gradient_mask, runs, schema)
     entries = np.flatnonzero(slopes.mask) if is_concrete(slopes.mask) else np.arange(len(slopes.mask))

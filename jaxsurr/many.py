@@ -14,7 +14,7 @@ from jaxsurr import _checks as checks
 from jaxsurr import kriging
 from jaxsurr._jax.batching import map_in_batches, on_mesh, shard_rows
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.pytree import PyTree, is_concrete, label, pick
+from jaxsurr._jax.pytree import PyTree, is_concrete, label, owned, pick
 from jaxsurr._model import text
 from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_model_with_runs
@@ -139,7 +139,7 @@ def fit(
     """
     own = {name: options.pop(name) for name in ("noise", "weights") if checks.is_per_set(options.get(name))}
     rows, schema, sizes = checks.data_sets(x, y, mask, own, options.get("dtype"), not keep_failed)
-    leaves, structure = jax.tree.flatten(options)
+    leaves, structure = jax.tree.flatten(owned(options))
     arrays = [leaf if isinstance(leaf, np.ndarray | Array) else None for leaf in leaves]
     held = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
     models = on_mesh(_fit, mesh, rows, arrays, fit, (held, structure))

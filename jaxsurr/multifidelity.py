@@ -233,6 +233,7 @@ def fit(
     """
     model: Any = None
     for number, (points, values, variance, used) in enumerate(checks.levels(x, y, noise, mask)):
+        checks.same_row_order(points, y=values, noise=variance, mask=used)
         if model is not None:
             points = checks.points(points, model.schema, f"x[{number}]", check=False)[0]
         runs, schema = checks.training(points, values, variance, used, dtype)

@@ -12,8 +12,8 @@ from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jaxsurr._jax.compile import one_at_a_time
-from jaxsurr._jax.numerics import dot, eps
-from jaxsurr._jax.pytree import PyTree, choose
+from jaxsurr._jax.numerics import as_array, dot, eps
+from jaxsurr._jax.pytree import PyTree, choose, owned
 
 __all__ = ["minimize"]
 
@@ -233,7 +233,7 @@ def minimize(
         budget: the most evaluations of one search; for another optimiser, the most steps.
         optimizer: an optax optimiser, or None for L-BFGS.
     """
-    starts, bounds = jnp.asarray(starts), jnp.asarray(bounds)
+    data, starts, bounds = owned(data), as_array(starts), as_array(bounds)
     looped = one_at_a_time(lambda given: minimize_no_grad(objective, optimizer=optimizer, **given))
     found = looped(lax.stop_gradient(dict(data=data, starts=starts, bounds=bounds, tol=tol, budget=budget)))
     return found._replace(t=implicit_argmin(objective, found.t, data, bounds))

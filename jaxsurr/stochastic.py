@@ -157,6 +157,7 @@ def fit_sites(
 
     The variance divides by count − 1, and is ignored where there is one replicate.
     """
+    checks.same_row_order(x, means=means, variances=variances, counts=counts)
     runs, schema = checks.training(x, means, None, mask, dtype)
     sites = padded(
         Sites(runs.x, runs.y[:, 0], *checks.replicates(variances, counts, runs, least=1 if smooth else 2))

@@ -34,6 +34,22 @@ found = js.predict(js.vecchia.fit(x, y, kernel, anchors=0, neighbours=10, mesh=m
 expected = js.predict(js.vecchia.fit(x, y, kernel, anchors=0, neighbours=10), X_NEW)
 close(found.mean, expected.mean, 1e-6)
 close(found.std, expected.std, 1e-4)
+slopes = [
+    jax.jit(jax.grad(lambda model, on=on: js.predict_mean(model, X_NEW[:7], mesh=on).sum()))(
+        batch[0]
+    ).kernel.theta
+    for on in (mesh, None)
+]
+close(*slopes, 1e-6)
+
+with jax.set_mesh(mesh):
+    within = js.many.fit(*sets, mesh=mesh)
+    close(js.predict_mean(within, X_NEW[:7], mesh=mesh), js.predict_mean(batch, X_NEW[:7]), 1e-6)
+    close(
+        jax.jit(lambda x: js.predict_mean(batch, x, mesh=mesh))(X_NEW[:7]),
+        js.predict_mean(batch, X_NEW[:7]),
+        1e-6,
+    )
 
 spread = jax.jit(lambda model, x: js.predict_mean(model, x, mesh=mesh)).lower(batch[0], X_NEW[:198])
 assert f"f64[{198 // mesh.size},2]" in spread.compile().as_text()

@@ -5,6 +5,7 @@ bad values show in the model's status instead. All work on readable values is do
 has nothing to compile for each new size.
 """
 
+from jaxsurr._checks.alignment import same_row_order
 from jaxsurr._checks.batches import data_sets, is_per_set
 from jaxsurr._checks.limits import (
     check_basis_size,
@@ -20,7 +21,7 @@ from jaxsurr._checks.observations import (
     result,
     weights,
 )
-from jaxsurr._checks.tables import bounds, further_runs, noise_treatment, points, training
+from jaxsurr._checks.tables import bounds, further_runs, noise_treatment, points, training, whole_bounds
 from jaxsurr._checks.values import (
     array,
     beta_prior,
@@ -62,6 +63,8 @@ __all__ = [
     "replicates",
     "response_name",
     "result",
+    "same_row_order",
     "training",
     "weights",
+    "whole_bounds",
 ]

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from jaxsurr._checks.alignment import same_row_order
 from jaxsurr._checks.tables import as_runs, numbered_outputs
-from jaxsurr._checks.values import array, by_name, columns_of, names, per_row, precision
+from jaxsurr._checks.values import array, by_name, columns_of, names, per_row, precision, row_mask
 from jaxsurr._jax.pytree import is_concrete
 from jaxsurr._model.padding import stack
 from jaxsurr._model.schema import Schema
@@ -66,10 +67,14 @@ def data_sets(
     def checked(entries: dict[str, Any], index: int = 0) -> dict[str, Any]:
         rest = common | entries
         try:
+            same_row_order(x if one_x else rest["x"], **{name: rest[name] for name in rest if name != "x"})
             points = by_name("x", rest.pop("x"), columns, dtype)
             runs = as_runs(points, rest.pop("y"), None, rest["mask"] if check else False, dtype, False)
             return {"x": runs.x, "y": runs.y[:, 0]} | {
-                name: per_row(name, value, len(runs.x), dtype) for name, value in rest.items()
+                name: row_mask(value, len(runs.x), dtype)
+                if name == "mask"
+                else per_row(name, value, len(runs.x), dtype)
+                for name, value in rest.items()
             }
         except ValueError as error:
             raise ValueError(f"data set {index}: {error}") from None

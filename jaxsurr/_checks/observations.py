@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from jaxsurr._checks.alignment import same_row_order
 from jaxsurr._checks.tables import as_runs
-from jaxsurr._checks.values import array, by_name, finite, per_row, some_rows
+from jaxsurr._checks.values import array, by_name, finite, names, per_row, row_mask, some_rows
 from jaxsurr._jax.pytree import is_concrete
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.schema import Schema
@@ -38,7 +39,7 @@ def derivatives(
         raise ValueError(f"gradients has shape {values.shape}, but x has shape {shape}")
 
     def per_entry(name: str, value: Any) -> Any:
-        table = array(name, value, schema.dtype)
+        table = by_name(name, value, schema.names if len(names(value) or ()) > 1 else None, schema.dtype)
         return (
             table
             if table.shape == shape
@@ -46,7 +47,8 @@ def derivatives(
         )
 
     values, noise = values.reshape(shape), per_entry("gradient_noise", noise)
-    mask = per_entry("gradient_mask", True if mask is None else mask) * runs.mask[:, None]
+    mask = per_entry("gradient_mask", True if mask is None else mask)
+    mask = (np.nan_to_num(mask) if is_concrete(mask) else mask) * runs.mask[:, None]
     if is_concrete(mask) and not np.isin(mask, (0, 1)).all():
         raise ValueError("gradient_mask must be True or False for each row or entry")
     if is_concrete(values, mask) and (bad := (~np.isfinite(values) & (mask > 0)).any(1)).any():
@@ -110,7 +112,7 @@ def labels(values: Any, classes: Any, mask: Any) -> tuple[Any, tuple[Any, ...]]:
     used = (
         np.ones(len(flat), bool)
         if mask is None or not is_concrete(mask)
-        else per_row("mask", mask, len(flat), "float64") > 0
+        else row_mask(mask, len(flat), "float64") > 0
     )
     # NaN differs from itself, and pandas' missing value does not compare to a bool.
     present = np.array([label is not None and (label == label) is True for label in flat], bool)
@@ -141,7 +143,8 @@ def existing_runs(x: ArrayLike | None, y: ArrayLike | None, inputs: int) -> tupl
     """The runs that a loop starts from, as x (n, d) and y (n, k). y may hold NaN, for failed runs."""
     if x is None or y is None:
         raise ValueError("existing runs need both x and y; to choose the first points to run, pass initial=")
-    runs = as_runs(array("x", x, "float64"), y, None, False, "float64", several_outputs=True)
+    same_row_order(x, y=y)
+    runs = as_runs(x, y, None, False, "float64", several_outputs=True)
     if runs.x.shape[1] != inputs:
         raise ValueError(f"x has shape {runs.x.shape}, but bounds has shape {(inputs, 2)}")
     return np.asarray(finite("x", runs.x)), np.asarray(runs.y)

@@ -9,11 +9,11 @@ from jax import Array
 from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
+from jaxsurr._checks.alignment import ranges_by_name, row_by_name, same_row_order
 from jaxsurr._checks.limits import check_exact_size
 from jaxsurr._checks.values import (
     array,
     by_name,
-    columns_of,
     finite,
     is_zero,
     names,
@@ -22,6 +22,7 @@ from jaxsurr._checks.values import (
     position,
     precision,
     response_name,
+    row_mask,
     some_rows,
 )
 from jaxsurr._jax.pytree import is_concrete
@@ -40,11 +41,27 @@ def noise_treatment(noise: ArrayLike | None) -> Noise:
     return Noise(known=not is_zero(noise), per_row=np.ndim(noise) > 0)
 
 
+def _finite_test(name: str, value: Any) -> str:
+    """An expression for where an argument is finite. `np.isfinite` refuses some, such as a list with None."""
+    try:
+        np.isfinite(value)
+    except TypeError:
+        return f"np.isfinite(np.array({name}, float))"
+    return f"np.isfinite({name})"
+
+
 def as_runs(
-    x: Array, y: ArrayLike, noise: ArrayLike | None, mask: ArrayLike | None, dtype: str, several_outputs: bool
+    x: ArrayLike,
+    y: ArrayLike,
+    noise: ArrayLike | None,
+    mask: ArrayLike | None,
+    dtype: str,
+    several_outputs: bool,
 ) -> Runs:
-    """Runs from an x that is an array already. Their y and noise are (n, k)."""
-    y = array("y", y, dtype)
+    """A user's runs, checked. Their y and noise are (n, k)."""
+    noise = by_name("noise", noise, names(y), dtype) if len(names(noise) or ()) > 1 else noise
+    as_given = {"x": x, "y": y, "noise": noise}
+    x, y = array("x", x, dtype), array("y", y, dtype)
     given = f"x has shape {x.shape} and y has shape {y.shape}"
     x, y = (table[:, None] if table.ndim == 1 else table for table in (x, y))
     if x.ndim != 2 or y.ndim != 2 or len(x) != len(y) or 0 in x.shape[1:] + y.shape[1:]:
@@ -56,16 +73,14 @@ def as_runs(
     noise = array("noise", 0.0 if noise is None else noise, dtype)
     if noise.shape != y.shape:
         noise = per_row("noise", noise, len(y), dtype)[:, None] * np.ones((1, y.shape[1]), dtype)
-    mask = per_row("mask", True if mask is None else mask, len(y), dtype)
+    mask = row_mask(mask, len(y), dtype)
 
     if is_concrete(mask):
-        if not np.isin(mask, (0, 1)).all():
-            raise ValueError("mask must be True or False for each row")
         for name, values in (("x", x), ("y", y), ("noise", noise)):
             if is_concrete(values) and (bad := not_finite(values) & (mask > 0)).any():
                 raise ValueError(
                     f"{name} is NaN or infinite in {some_rows(bad)}. To leave failed runs out, pass mask=, "
-                    "False in those rows: for example mask=np.isfinite(y)."
+                    f"False in those rows: for example mask={_finite_test(name, as_given[name])}."
                 )
         if is_concrete(noise) and (bad := (noise < 0).any(1) & (mask > 0)).any():
             raise ValueError(f"noise is a variance, but it is negative in {some_rows(bad)}")
@@ -84,7 +99,8 @@ def training(
 ) -> tuple[Runs, Schema]:
     """A user's training data, checked. `exact` says that the model will hold an (n, n) matrix."""
     dtype = precision(dtype)
-    runs = as_runs(array("x", x, dtype), y, noise, mask, dtype, several_outputs)
+    same_row_order(x, y=y, noise=noise, mask=mask)
+    runs = as_runs(x, y, noise, mask, dtype, several_outputs)
     rows = len(runs.x)
     used = int(runs.mask.sum()) if is_concrete(runs.mask) else rows
     if used < 2:
@@ -103,11 +119,7 @@ def numbered_outputs(count: int) -> tuple[str, ...]:
 
 def _points(name: str, x: Any, schema: Schema) -> tuple[Array, bool]:
     dtype = precision(schema.dtype)
-    labels = getattr(x, "index", ())
-    is_row = not (callable(labels) or hasattr(x, "columns"))  # of a DataFrame, or else with no labels
-    if schema.names and is_row and set(schema.names) <= set(map(str, labels)):
-        x = [x[key] for name in schema.names for key in labels if str(key) == name]
-    x = by_name(name, x, schema.names, dtype)
+    x = by_name(name, row_by_name(name, x, schema.names), schema.names, dtype)
     d = schema.inputs
     single = x.shape == ((d,) if d > 1 else ())
     if not (single or x.shape[1:] == (d,) or x.ndim == d == 1 or x.shape == (0,)):
@@ -128,11 +140,17 @@ def further_runs(
     x: ArrayLike, y: ArrayLike, noise: ArrayLike | None, mask: ArrayLike | None, schema: Schema
 ) -> Runs:
     """More runs for a fitted model, checked against the form of its data."""
+    if np.ndim(x) == 2 or schema.inputs == 1:  # else x is one run, and a Series is labelled by columns
+        same_row_order(x, y=y, noise=noise, mask=mask)
     x, single = _points("x", x, schema)
     count = len(schema.outputs)
-    named = schema.output_axis and schema.outputs != numbered_outputs(count)
-    y = by_name("y", y, schema.outputs if named else None, schema.dtype)
-    y = y[None] if single and y.ndim == schema.output_axis else y
+    outputs = schema.outputs if schema.output_axis and schema.outputs != numbered_outputs(count) else None
+
+    def by_output(name: str, values: Any) -> Array:
+        table = by_name(name, row_by_name(name, values, outputs) if single else values, outputs, schema.dtype)
+        return table[None] if single and table.ndim == schema.output_axis else table
+
+    y, noise = by_output("y", y), None if noise is None else by_output("noise", noise)
     runs = as_runs(x, y, noise, mask, schema.dtype, schema.output_axis)
     if runs.y.shape[1] != count:
         raise ValueError(f"y has shape {y.shape}, but the model has {count} outputs")
@@ -141,10 +159,7 @@ def further_runs(
 
 def bounds(limits: Any, schema: Schema, default: Callable[[], Box]) -> Box:
     """A user's box for a model's inputs. Those that a dict or None leaves out take the `default`."""
-    if hasattr(limits, "columns") and set(map(str, limits.index)) <= set(schema.labels):
-        limits = limits.T
-    if (columns := columns_of(limits)) and set(columns) <= set(schema.labels):
-        limits = columns
+    limits = ranges_by_name(limits, schema.labels, schema.names is not None)
     if limits is None or isinstance(limits, Mapping):
         box = default()
         for name, pair in (limits or {}).items():
@@ -155,3 +170,13 @@ def bounds(limits: Any, schema: Schema, default: Callable[[], Box]) -> Box:
     if len(box.lower) != schema.inputs:
         raise ValueError(f"bounds has shape {(len(box.lower), 2)}, but the model has {schema.inputs} inputs")
     return jax.tree.map(lambda ends: array("bounds", ends, precision(schema.dtype)), box)
+
+
+def whole_bounds(limits: Any, inputs: tuple[str, ...] | None) -> Box:
+    """A user's box where no runs give a default. Labelled ranges are put in the order of `inputs`."""
+    ranges = ranges_by_name(limits, inputs or (), inputs is not None)
+    if inputs is not None and isinstance(ranges, Mapping):
+        if set(ranges) != set(inputs):
+            raise ValueError(f"bounds has ranges for {list(ranges)}, but the inputs are {list(inputs)}")
+        ranges = [np.asarray(ranges[name], float) for name in inputs]
+    return Box.of("bounds", ranges)

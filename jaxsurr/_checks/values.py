@@ -74,7 +74,9 @@ def array(name: str, value: Any, dtype: str) -> Any:
         raw = np.ma.filled(value.astype(dtype), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
         if raw.dtype.kind in "USMmc" or (raw.dtype == object and any(isinstance(v, str) for v in raw.flat)):
             raise TypeError(f"it has entries of type {'text' if raw.dtype.kind in 'USO' else raw.dtype}")
-        return raw.astype(dtype, copy=False)
+        if raw.dtype == object and hasattr(value, "isna"):  # pandas' missing value is no number
+            raw = np.where(value.isna(), np.nan, raw)
+        return raw.astype(dtype)  # a copy, since JAX may read it after the call has returned
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a regular table of real numbers, but {error}") from None
 
@@ -129,6 +131,17 @@ def per_row(name: str, value: Any, rows: int, dtype: str) -> Any:
             f"{name} must be one number or one per row, shape ({rows},); got shape {values.shape}"
         )
     return (np if is_concrete(values) else jnp).broadcast_to(values.reshape(-1), (rows,))
+
+
+def row_mask(mask: Any, rows: int, dtype: str) -> Any:
+    """A user's `mask` as ones and zeros (rows,). A row of a table counts if all its entries are true.
+
+    A missing entry, as `np.isfinite` gives for a missing value, is false.
+    """
+    values = array("mask", True if mask is None else mask, dtype)
+    if is_concrete(values) and not np.isin(values := np.nan_to_num(values, posinf=2), (0, 1)).all():
+        raise ValueError("mask must be True or False for each row")
+    return per_row("mask", values.min(1) if values.ndim == 2 and values.size else values, rows, dtype)
 
 
 def number(name: str, value: Any, dtype: str, *, zero: bool = False) -> Any:

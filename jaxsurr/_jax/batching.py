@@ -7,17 +7,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 
 from jaxsurr._jax.pytree import PyTree, is_concrete, pick
 
 T = TypeVar("T")
 
+_SYMBOLIC_CHUNK = 32  # rows: the least that an exported program computes
 _AT_ONCE = 2**25  # numbers that the rows of one batch may hold on an accelerator
 
 
 def _count(rows: PyTree) -> int:
-    return len(jax.tree.leaves(rows)[0])
+    return jax.tree.leaves(rows)[0].shape[0]
 
 
 def _filled(rows: PyTree, count: int) -> PyTree:
@@ -27,9 +28,19 @@ def _filled(rows: PyTree, count: int) -> PyTree:
     )
 
 
+def _in_symbolic_chunks(function: Callable[[PyTree], T], rows: PyTree, size: int) -> T:
+    """`in_chunks` for a count that `jax.export` leaves open. The function sees only chunks of known size."""
+    total = _count(rows)
+    places = jnp.arange((total + size - 1) // size)[:, None] * size + np.arange(size)[None]
+    results = lax.map(jax.checkpoint(function), pick(rows, jnp.minimum(places, total - 1)))
+    return jax.tree.map(lambda leaf: leaf[jnp.divmod(jnp.arange(total), size)], results)
+
+
 def in_chunks(function: Callable[[PyTree], T], rows: PyTree, size: int) -> T:
     """`function(rows)` for a function of independent rows, with about `size` rows in memory at a time."""
     total = _count(rows)
+    if jax.export.is_symbolic_dim(total):
+        return _in_symbolic_chunks(function, rows, min(size, _SYMBOLIC_CHUNK))
     if total <= size:
         return function(rows)
     count = -(-total // size)
@@ -63,11 +74,19 @@ def shard_rows(function: Callable[[PyTree, PyTree], T], shared: PyTree, rows: Py
     total = _count(rows)
     if mesh is None or not total:
         return function(shared, rows)
-    line, split, whole = Mesh(mesh.devices.ravel(), ("rows",)), PartitionSpec("rows"), PartitionSpec()
-    results = jax.shard_map(function, mesh=line, in_specs=(whole, split), out_specs=split, check_vma=False)(
-        shared, _filled(rows, total + -total % mesh.size)
+    # Within `jax.set_mesh`, the mesh must be the one that is set. Elsewhere its axes must not be explicit.
+    mesh = Mesh(mesh.devices.ravel(), ("rows",)) if jax.sharding.get_abstract_mesh().empty else mesh
+    axes, share = mesh.axis_names, -(-total // mesh.size)
+
+    def on_device(shared: PyTree, rows: PyTree) -> T:
+        first = share * lax.axis_index(axes)
+        own = jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, first, share), rows)
+        return lax.all_gather(function(shared, own), axes, tiled=True)
+
+    sharded = jax.shard_map(
+        on_device, mesh=mesh, in_specs=PartitionSpec(), out_specs=PartitionSpec(), check_vma=False
     )
-    results = lax.with_sharding_constraint(results, NamedSharding(line, whole))
+    results = sharded(shared, _filled(rows, share * mesh.size))
     return jax.tree.map(lambda leaf: leaf[:total], results)
 
 

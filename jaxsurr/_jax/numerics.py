@@ -3,11 +3,19 @@
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from numpy.typing import ArrayLike
+
+from jaxsurr._jax.pytree import is_concrete
 
 
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` at full precision, which is not the default for float32 on GPUs and TPUs."""
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def as_array(values: ArrayLike) -> Array:
+    """A user's numbers as an array of their own type, which later changes to theirs do not reach."""
+    return jnp.asarray(values if isinstance(values, Array) or not is_concrete(values) else np.array(values))
 
 
 def eps(like: Array | np.ndarray) -> float:

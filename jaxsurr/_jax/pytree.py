@@ -84,6 +84,11 @@ def is_eager(*trees: PyTree) -> bool:
     return is_concrete(trees, jax.device_put(0))
 
 
+def owned(tree: T) -> T:
+    """A pytree with copies of its NumPy arrays, which JAX may otherwise read after a call has returned."""
+    return jax.tree.map(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, tree)
+
+
 def in_type(tree: PyTree, like: Array | np.ndarray) -> PyTree:
     """A pytree of numbers as arrays of the type of `like`."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, like.dtype), tree)

@@ -84,6 +84,14 @@ class Indices(NamedTuple):
         return all((*row[:j], k - 1, *row[j + 1 :]) in held for row in held for j, k in enumerate(row) if k)
 
 
+def _within_limit(chosen: Indices) -> Indices:
+    if chosen.highest >= MAX_TERMS:
+        raise ValueError(
+            f"this basis needs {chosen.highest + 1:,} functions of one input, above the limit of {MAX_TERMS:,}"
+        )
+    return chosen
+
+
 def indices(degree: int | None, terms: str | ArrayLike, per_degree: int = 1) -> Indices:
     """A user's `degree` and `terms`, checked."""
     if isinstance(terms, str):
@@ -91,11 +99,11 @@ def indices(degree: int | None, terms: str | ArrayLike, per_degree: int = 1) -> 
             raise ValueError(f"terms must be 'total', 'tensor' or multi-indices (p, d); got {terms!r}")
         if not isinstance(degree, int | np.integer) or degree < 0:
             raise ValueError(f"degree must be a whole number, zero or more; got {degree!r}")
-        return Indices(int(degree), "total" if terms == "total" else "tensor", per_degree)
+        return _within_limit(Indices(int(degree), "total" if terms == "total" else "tensor", per_degree))
     array = np.asarray(terms)
     if degree is not None:
         raise ValueError("give a degree or a list of multi-indices, not both")
     if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "iu" or array.min() < 0:
         raise ValueError(f"terms must be multi-indices (p, d) of whole numbers, zero or more; got {terms!r}")
     array = array.reshape(len(array), -1)
-    return Indices(int(array.sum(1).max()), tuple(map(tuple, array.tolist())), per_degree)
+    return _within_limit(Indices(int(array.sum(1).max()), tuple(map(tuple, array.tolist())), per_degree))

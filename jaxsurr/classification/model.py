@@ -189,6 +189,7 @@ def fit(
     """
     if link not in ("logistic", "probit"):
         raise ValueError(f"link must be 'logistic' or 'probit'; got {link!r}")
+    checks.same_row_order(x, labels=labels)
     places, classes = checks.labels(labels, classes, mask)
     runs, schema = checks.training(x, places, None, mask, dtype)
     covariance = Latent(as_kernel(kernel, schema.labels), checks.number("sigma2", sigma2, schema.dtype))
@@ -229,7 +230,8 @@ def _apply(
 def _checked(model: object) -> Classifier:
     if not isinstance(model, Classifier):
         raise TypeError(
-            f"expected a model from js.classification.fit; got a {type(model).__name__}. For a regression model, use js.predict."
+            f"expected a model from js.classification.fit; got a {type(model).__name__}. "
+            "For a regression model, use js.predict."
         )
     return as_single(model)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from jaxsurr._jax.numerics import at_least, dot, eps
+from jaxsurr._jax.numerics import as_array, at_least, dot, eps
 from jaxsurr._jax.pytree import Record, is_concrete
 from jaxsurr.factors import cholesky, inverse, log_det, solve_lower
 from jaxsurr.gls.regression import LeastSquares, least_squares
@@ -74,8 +74,8 @@ class System(Record):
         return System(lower, fit, solve_lower(lower, fit.residual, transposed=True))
 
     def _checked(self, r: ArrayLike, terms: ArrayLike | None) -> tuple[Array, Array]:
-        r, n, p = jnp.asarray(r), len(self.alpha), len(self.fit.beta)
-        terms = r[..., :0] if terms is None else jnp.asarray(terms)
+        r, n, p = as_array(r), len(self.alpha), len(self.fit.beta)
+        terms = r[..., :0] if terms is None else as_array(terms)
         if r.ndim not in (1, 2) or r.shape[-1] != n or terms.shape != (*r.shape[:-1], p):
             raise ValueError(
                 f"m points need r (m, {n}), as from kernel(x_new, x), and f (m, {p}), as from basis(x_new); "
@@ -88,13 +88,16 @@ class System(Record):
         r, terms = self._checked(r, terms)
         return dot(terms, self.fit.beta) + dot(r, self.alpha)
 
-    @partial(jax.jit, inline=True)
     def mse(self, r: ArrayLike, terms: ArrayLike | None = None, prior: Array | float = 1.0) -> Array:
         """The BLUP's mean squared error over σ² (m,): prior − rᵀR⁻¹r + uᵀ(FᵀR⁻¹F)⁻¹u, with u = f − FᵀR⁻¹r.
 
         `prior` is k(x, x), which is one for a correlation. What rounding takes below zero is zero.
         """
-        return at_least(self.errors(*self._checked(r, terms)).mse(prior), 0.0)
+        return self._mse(*self._checked(r, terms), as_array(prior))
+
+    @partial(jax.jit, inline=True)
+    def _mse(self, r: Array, terms: Array, prior: Array) -> Array:
+        return at_least(self.errors(r, terms).mse(prior), 0.0)
 
     def errors(self, r: Array, terms: Array) -> Errors:
         """The factors of the BLUP's errors at the points that r (m, n) and f (m, p) describe."""
@@ -139,8 +142,8 @@ def checked_arrays(
     correlation: ArrayLike, terms: ArrayLike | None, y: ArrayLike, ridge: ArrayLike | None
 ) -> tuple[Array, Array, Array, Array]:
     """A user's arrays in one floating-point type, if their shapes agree."""
-    matrix, y = jnp.asarray(correlation), jnp.asarray(y if not is_concrete(y) else np.asarray(y))
-    terms = jnp.zeros((*y.shape[:1], 0), matrix.dtype) if terms is None else jnp.asarray(terms)
+    matrix, y = as_array(correlation), as_array(y)
+    terms = jnp.zeros((*y.shape[:1], 0), matrix.dtype) if terms is None else as_array(terms)
     if y.ndim != 1 or matrix.shape != 2 * y.shape or terms.ndim != 2 or len(terms) != len(y):
         raise ValueError(
             f"R, F and y must have the shapes (n, n), (n, p) and (n,); "

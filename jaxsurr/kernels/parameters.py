@@ -11,6 +11,7 @@ from jax.scipy.special import logit
 from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
+from jaxsurr._jax.numerics import as_array
 from jaxsurr._jax.pytree import PyTree, Record, is_concrete, static
 from jaxsurr.space.box import Box
 
@@ -60,7 +61,7 @@ def checked(
     """A user's parameter as an array, if it is given. Its values must lie in (lower, upper]."""
     if value is None:
         return None
-    array: Any = np.asarray(value, float) if is_concrete(value) else jnp.asarray(value)
+    array: Any = np.array(value, float) if is_concrete(value) else jnp.asarray(value)
     if (
         array.ndim > per_input
         or is_concrete(array)
@@ -74,7 +75,7 @@ def checked(
 def own_parameters(given: Mapping[str, Any]) -> dict[str, Parameter]:
     """The parameters of a user's own function, as floating-point arrays where they are given."""
     return {
-        name: value if value is None or is_free(value) else jnp.asarray(value) * 1.0
+        name: value if value is None or is_free(value) else as_array(value) * 1.0
         for name, value in given.items()
     }
 

@@ -229,6 +229,7 @@ def fit(
         `.leverage`, `.ridge` and `.status`. Under ridge the variances are those of the equivalent prior
         β ~ N(0, σ²/λ), which allow for the shrinkage.
     """
+    checks.same_row_order(x, weights=weights)
     runs, schema = checks.training(x, y, None, mask, dtype, exact=False)
     basis = as_basis(basis)
     count = basis.size(schema.inputs)

@@ -18,11 +18,10 @@ from jaxsurr._model.prediction import predict
 from jaxsurr._model.schema import Schema
 from jaxsurr.analysis.cross_validation import loo
 from jaxsurr.loops.history import History
-from jaxsurr.loops.proposal import BOLDNESS, Goal, propose
+from jaxsurr.loops.proposal import BOLDNESS, MOST_PENDING, Goal, propose
 from jaxsurr.loops.refit import Refitter
 from jaxsurr.loops.runner import Simulator, run_loop
 from jaxsurr.loops.study import Study, given_runs
-from jaxsurr.space.box import Box
 
 Fit = Callable[[np.ndarray, np.ndarray], Model]
 
@@ -112,11 +111,14 @@ def _loop(
 ) -> History:
     """Everything that can be checked is checked here, before the first costly run."""
     checks.precision(None)
+    names = checks.names(x) or checks.names(initial)
     box, budget, batch = (
-        Box.of("bounds", bounds),
+        checks.whole_bounds(bounds, names),
         checks.count("budget", budget),
         checks.count("batch", batch),
     )
+    if batch > MOST_PENDING:
+        raise ValueError(f"batch must be at most {MOST_PENDING:,}; got {batch:,}")
     d = len(box.lower)
     given = given_runs(x, y, d)
     if fit is None:
@@ -138,7 +140,7 @@ def _loop(
     elif np.ndim(initial) == 0:
         initial = checks.count("initial", initial)
     else:
-        initial = checks.points(initial, Schema(0, d, "float64", checks.names(x)), "initial")[0]
+        initial = checks.points(initial, Schema(0, d, "float64", names), "initial")[0]
     if (size := initial if isinstance(initial, int) else len(initial)) > budget:
         raise ValueError(f"the first design has {size} runs, which is more than the budget of {budget}")
 

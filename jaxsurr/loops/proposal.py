@@ -29,6 +29,8 @@ Score = Callable[[Array], Array]  # from points (m, d) to their worth (m,)
 # Intervals wide enough to hold make plain expected improvement wander, so it sees half their width.
 BOLDNESS = 0.5
 
+MOST_PENDING = 1000  # points of one batch, each of which is conditioned on all before it
+
 # Distances are in the unit cube.
 _FROM_RUNS = 1e-5  # any closer, and a run would be a repeat
 _FROM_PENDING = 0.02  # between runs that are under way at the same time
@@ -191,6 +193,11 @@ def propose(
         checks.points([] if x is None else x, schema, name)[0]
         for name, x in (("pending", pending), ("failed", failed))
     )
+    if len(pending) + count > MOST_PENDING:
+        raise ValueError(
+            f"{len(pending) + count:,} proposed and pending points are above the limit of {MOST_PENDING:,}. "
+            "For so many at once, use js.designs.latin_hypercube or sobol."
+        )
     if len(failed) and not is_concrete(model, failed):
         raise ValueError("failed= fits a model of its own, so it cannot be used under jit, vmap or grad")
     failure = _failure_model(model, failed) if len(failed) else None

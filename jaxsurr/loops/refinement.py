@@ -79,6 +79,7 @@ def refine(
     The other arguments and the result are those of `js.explore`.
     """
     checks.precision(None)
+    checks.same_row_order(x, y=y)
     names, x = checks.names(x), checks.finite("x", checks.array("x", x, "float64"))
     schema = Schema(len(x), 1 if x.ndim == 1 else x.shape[-1], "float64", names)
     x, budget = checks.points(x, schema, "x")[0], checks.count("budget", budget)

@@ -96,7 +96,7 @@ def load(path: str | os.PathLike[str], custom: Mapping[str, Any] | None = None) 
         ValueError: for a file that is truncated, is not a model or comes from a newer jaxsurr, and for a
             `custom` that is missing or gives other predictions.
     """
-    index, arrays = _read(Path(path))
+    index, arrays = _read(Path(path).expanduser())
     if index["format"] > FORMAT:
         raise ValueError(
             f"{path} has format {index['format']}, newer than this jaxsurr's {FORMAT}: upgrade jaxsurr"

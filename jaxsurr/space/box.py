@@ -27,7 +27,7 @@ class Box(Record):
         """A user's (lower, upper), or one such row per input, checked."""
         readable = is_concrete(limits)
         rows: Any = (
-            np.atleast_2d(np.asarray(limits, float)) if readable else jnp.atleast_2d(jnp.asarray(limits))
+            np.atleast_2d(np.array(limits, float)) if readable else jnp.atleast_2d(jnp.asarray(limits))
         )
         if rows.shape[1:] != (2,):
             raise ValueError(

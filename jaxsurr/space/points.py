@@ -1,16 +1,16 @@
 """Points as the kernels and bases take them."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from jaxsurr._jax.numerics import as_array
 from jaxsurr._jax.pytree import is_concrete
 
 
 def as_points(x: ArrayLike) -> Array:
     """Points (n, d) in floating point. Values (n,) are n points of one input, unless they are traced."""
-    points = jnp.asarray(np.asarray(x) if is_concrete(x) else x)
+    points = as_array(x)
     if points.ndim == 1 and is_concrete(x):
         points = points[:, None]
     if points.ndim != 2:  # under `vmap`, one point (d,) would pass for d points of one input

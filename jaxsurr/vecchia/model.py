@@ -54,13 +54,13 @@ class Vecchia(CrossValidated, Updatable):
 
     @property
     def weights(self) -> Array:
-        """The weights of the trend's members."""
-        return self.trend.weights
+        """The weights of the trend's members. A constant trend is the only one."""
+        return jnp.ones(1, self.schema.dtype) if self.anchors is None else self.trend.weights
 
     @property
     def member_names(self) -> tuple[str, ...]:
         """The names of the trend's members."""
-        return self.trend.member_names
+        return ("constant trend",) if self.anchors is None else self.trend.member_names
 
     def mean(self, x: Array) -> Array:
         return self.trend.mean(x) + self._by_output(lambda residual: residual.moments(x).mean)

@@ -15,6 +15,7 @@ import jaxsurr as js
 
 RECORDED = {name: json.loads((FIXTURES / f"models-1/{name}.json").read_text("utf-8")) for name in KINDS}
 ARGUMENTS = json.loads((FIXTURES / "manual-0.2.0.json").read_text("utf-8"))["arguments"]
+MENDED = {("vecchia", "weights")}  # which were the weights of its trend's rows
 QUICK = "attributes", "predictions"
 
 
@@ -38,8 +39,9 @@ def assert_same(found, recorded, tol):
 )
 def test_a_model_of_format_1_gives_its_recorded_answers(name, question):
     model = js.load(FIXTURES / f"models-1/{name}.jaxsurr", CUSTOM)
+    recorded = {key: value for key, value in RECORDED[name][question].items() if (name, key) not in MENDED}
     # The parameters are fixed, so only the rounding of the solves can differ. "linear" is in float32.
-    assert_same(answer(question, model), RECORDED[name][question], 1e-5 if name == "linear" else 1e-7)
+    assert_same(answer(question, model), recorded, 1e-5 if name == "linear" else 1e-7)
 
 
 @pytest.mark.parametrize("name", [*saved_checkpoints.LOOPS, "minimize"])
