@@ -57,5 +57,5 @@ def fit(
     if exact is None:
         exact = schema.rows <= MOST_EXACT or not is_eager(runs, tolerance)
     if exact:
-        return ensemble.fit_runs(runs, schema, tolerance)
+        return ensemble.fit_runs(runs, schema, tolerance, robust=True)
     return fitting.fit_runs(runs, schema, MOST_EXACT, tol=tolerance, mesh=mesh, progress=progress)

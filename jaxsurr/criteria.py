@@ -84,7 +84,9 @@ def log_improvement(gain: Array, std: Array) -> Array:
 
 @jit()
 def _lowest(model: HasRuns) -> Array:
-    return model.schema.squeeze(jnp.min(means(model, model.sites), 0))
+    # By its place: the derivative of `jnp.min` is NaN where XLA computes the values twice and rounds apart.
+    values = means(model, model.sites)
+    return model.schema.squeeze(jnp.take_along_axis(values, jnp.argmin(values, 0)[None], 0)[0])
 
 
 def log_expected_improvement(

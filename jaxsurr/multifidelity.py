@@ -19,6 +19,7 @@ from jaxsurr import ensemble, gls, kernels
 from jaxsurr._gp.estimation import FitOptions, fit_posterior, nan_if_failed
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import ScaledProblem, standardise
+from jaxsurr._jax import quantiles
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, rounding
 from jaxsurr._jax.pytree import Record, in_type
@@ -32,6 +33,7 @@ from jaxsurr._model.padding import padded
 from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Status
 from jaxsurr.bases.base import Basis
+from jaxsurr.ensemble.calibration import few_runs_inflation
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.space.box import Box
 
@@ -76,27 +78,32 @@ class Level(Record):
     box: Box  # of the runs, and of the lower model's means there
     rho: Array
     posterior: Posterior
+    inflation: Array | None  # of the variance, for having estimated σ² and the trend from few runs
     lower_at_runs: Any = None  # its `Moments` there, which a file does not hold
+
+    def inflated(self, variance: Array) -> Array:
+        return variance if self.inflation is None else self.inflation * variance
 
     def moments(self, x: Array) -> Moments:
         lower = SingleOutput(self.lower)
         below = lower.moments(x)
         carried_up = self.rho**2 * lower.cross_covariance(below, self.lower_at_runs), self.rho**2 * below.var
         own = self.posterior.moments(_rows(self.box, x, below.mean), carried_up)
-        return own._replace(parts=(own, below))
+        return Moments(own.mean, self.inflated(own.var), (own, below))
 
     def cross_covariance(self, a: Moments, b: Moments) -> Array:
         below = SingleOutput(self.lower).cross_covariance(a.parts[1], b.parts[1])
-        return self.posterior.cross_covariance(a.parts[0], b.parts[0]) + self.rho**2 * below
+        return self.inflated(self.posterior.cross_covariance(a.parts[0], b.parts[0]) + self.rho**2 * below)
 
 
 def _held_out(level: Level, alone: CrossValidated, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
     """The means and variances (2, n) of a level, and of the model of its runs alone."""
     own, other = (
-        level.posterior.held_out(folds.labels if folds else None, noisy),
+        level.posterior.held_out(folds.labels if folds else None),
         alone.held_out(folds, noisy),
     )
-    return jnp.stack([own[0], other[0][:, 0]]), jnp.stack([own[1], other[1][:, 0]])
+    variance = level.inflated(own[1]) + noisy * level.posterior.row_noise
+    return jnp.stack([own[0], other[0][:, 0]]), jnp.stack([variance, other[1][:, 0]])
 
 
 class MultiFidelity(CrossValidated):
@@ -196,7 +203,9 @@ def _fit(
     rho = slope(posterior.mean)
     problem = problem.replace(known_covariance=rho**2 * errors)
     posterior, status = nan_if_failed(Posterior.solve(problem, posterior.covariance), status)
-    level = Level(lower, box, rho, posterior, at_runs)
+    spare = jnp.maximum(problem.rows - problem.trend.rank, 1)
+    student = (quantiles.two_sided(0.95 + 0 * spare, spare) / 1.96) ** 2
+    level = Level(lower, box, rho, posterior, student * few_runs_inflation(problem.rows), at_runs)
 
     # A lower fidelity that does not help gets little weight.
     squares = dot((_held_out(level, alone, None, False)[0] - runs.y[None]) ** 2, runs.mask)

@@ -135,6 +135,7 @@ def _descend(
     optimizer = optax.with_extra_args_support(optimizer)
 
     def bounded(t: Array) -> Array:
+        t = t.astype(starts.dtype)  # which a line search may have promoted
         value = function(
             jnp.where(t < bounds[:, 0], bounds[:, 0], jnp.where(t > bounds[:, 1], bounds[:, 1], t))
         )
@@ -144,18 +145,22 @@ def _descend(
         best, t, memory, _ = state
         value, gradient = _evaluate(function, t)
         pull = jnp.where(_movable(t, gradient, bounds), gradient, 0.0)
-        update, memory = optimizer.update(pull, memory, t, value=value, grad=pull, value_fn=bounded)
+        update, revised = optimizer.update(pull, memory, t, value=value, grad=pull, value_fn=bounded)
+        update, memory = (
+            update.astype(t.dtype),
+            jax.tree.map(lambda new, old: new.astype(old.dtype), revised, memory),
+        )
         stepped = jnp.clip(t + update, bounds[:, 0], bounds[:, 1])
-        # A zero first step is a warm-up schedule, not a minimum.
-        still = jnp.all(stepped == t) & (best.evaluations > 0)
-        converged = jnp.isfinite(value) & ((jnp.sum(pull**2) <= tol) | still)
+        # A step of zero may be a warm-up or an accumulation, so it counts only if rounding hides the slope.
+        stalled = jnp.all(stepped == t) & (jnp.sum(pull**2) <= eps(t) ** 0.5 * (1 + jnp.abs(value)))
+        converged = jnp.isfinite(value) & ((jnp.sum(pull**2) <= tol) | stalled)
         kept, lowest = choose(value < best.value, (t, value), (best.t, best.value))
         best = Minimum(kept, lowest, converged.astype(t.dtype), best.evaluations + 1)
         return best, jnp.where(jnp.isfinite(value), stepped, (t + best.t) / 2), memory, converged
 
     t = starts[jnp.argmin(lax.map(bounded, starts))]
     zero = jnp.zeros((), t.dtype)
-    state = Minimum(t, zero + jnp.inf, zero, zero), t, optimizer.init(t), False
+    state = Minimum(t, zero + jnp.inf, zero, zero), t, jax.tree.map(jnp.asarray, optimizer.init(t)), False
     return lax.while_loop(lambda state: ~state[3] & (state[0].evaluations < budget), turn, state)[0]
 
 

@@ -110,6 +110,15 @@ def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
         sites.x.dtype,
     )
     within = jnp.where(sites.counts > 1, (counts - 1) * sites.variances, 0.0)
+    if smooth:
+        # Replicates that all agree, as rare events do, show only less scatter than any other site has. They
+        # take half of that, as a count of zero takes half an event.
+        least = jnp.min(
+            within,
+            where=within > counts * (100 * rounding(jnp.where(used, sites.means, 0))) ** 2,
+            initial=jnp.inf,
+        )
+        within = jnp.where((sites.counts > 1) & jnp.isfinite(least), jnp.maximum(within, least / 2), within)
     means = jnp.where(used, sites.means, sites.means[jnp.argmax(used)])
     # A start: the pooled variance, shrunk towards a tenth of the means' in case there are no replicates.
     pooled = (within.sum() + 1e-4 * jnp.var(means, where=used)) / (jnp.sum(counts - 1) + 1e-3) + rounding(
@@ -139,7 +148,9 @@ def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
 
     models = lax.scan(learn, jnp.full_like(means, pooled), jnp.array([False, False, True, True]))[1]
     model = jax.tree.map(lambda leaf: leaf[-1], models)
-    return model, (_intrinsic(model, x)[:, 0] if smooth else within / (counts - 1)) / counts
+    # A site's own scatter rises and falls with its mean if the noise is skewed, and would bias its weight.
+    others = _lognormal_mean(*model.held_out(None, False))[:, 0]
+    return model, (others if smooth else within / (counts - 1)) / counts
 
 
 def fit_sites(

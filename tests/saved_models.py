@@ -68,6 +68,10 @@ def combined_kernels():
     return js.kriging.fit(TABLE, ROUGH, kernel + k.rational_quadratic(0.5, 2.0) * k.function(brownian))
 
 
+def with_a_polynomial_and_an_outlier():
+    return js.fit(MORE, BOTH.assign(lift=BOTH["lift"] + 50 * (np.arange(36) == 7)))
+
+
 CUSTOM = {"brownian": brownian, "rational": rational, "waves": waves, "Powers": Powers, "Squared": Squared}
 KINDS = {
     "fit": lambda: js.fit(TABLE, ROUGH),

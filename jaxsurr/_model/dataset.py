@@ -12,6 +12,7 @@ from jaxsurr._model.noise import Noise
 from jaxsurr.kernels._pairwise import squared_distances
 from jaxsurr.space.box import Box
 
+FEW_LEVELS = 6  # an input with fewer cannot show a warp, nor a length below their spacing
 SAME_SITE = 1e-6  # of the box: no correlation function in floating point tells closer points apart
 
 
@@ -71,16 +72,23 @@ class Runs(Record):
         )
         return runs, jnp.all(sound | (self.mask == 0))
 
+    def first_at_site(self, unit: Array) -> Array:
+        """For each used row of zero noise, the first such row at its place in `unit` (n, d); else its own."""
+        unit, rows, exact = (
+            lax.stop_gradient(unit),
+            jnp.arange(len(unit)),
+            (self.mask > 0) & (self.noise == 0),
+        )
+        near = (squared_distances(unit, unit) <= SAME_SITE**2) & exact[:, None] & exact[None, :]
+        return jnp.min(jnp.where(near, rows[:, None], rows[None, :]), 0)
+
     def repeats(self, box: Box, first: Array | None = None) -> Repeats:
         """Which of this column's used rows of zero noise lie at the site of an earlier such row.
 
-        `first` (n,) may give the first row at each row's site, which otherwise takes O(n²) to find.
+        `first` (n,) may stand for `first_at_site`, which takes O(n²).
         """
         unit, y = lax.stop_gradient((box.to_unit(self.x), self.y))
-        rows, exact = jnp.arange(len(y)), (self.mask > 0) & (self.noise == 0)
-        if first is None:
-            near = (squared_distances(unit, unit) <= SAME_SITE**2) & exact[:, None] & exact[None, :]
-            first = jnp.min(jnp.where(near, rows[:, None], rows[None, :]), 0)
+        rows, first = jnp.arange(len(y)), self.first_at_site(unit) if first is None else first
         distance = jnp.sqrt(jnp.sum((unit - unit[first]) ** 2, 1))
         allowed = (1e-6 + 1e3 * distance) * jnp.ptp(y) + 8 * eps(y) * jnp.abs(y)
         conflicts = jnp.abs(y - y[first]) > allowed

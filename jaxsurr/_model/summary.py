@@ -4,8 +4,36 @@ import numpy as np
 
 from jaxsurr._model import text
 from jaxsurr._model.base import HasRuns
+from jaxsurr._model.dataset import FEW_LEVELS
 
 _LITTLE_BETTER = 0.8  # a leave-one-out error above this share of y's spread gets a warning
+_FEW_RUNS = 15
+
+
+def error_range(errors: np.ndarray) -> tuple[float, float]:
+    """Limits on the RMS error at new points like the runs, from leave-one-out errors. Most hold it.
+
+    The RMS rests on about ν = (Σe²)²/Σe⁴ of the errors, so its log is uncertain in proportion to 1/√ν.
+    It is more often too low than too high, since the largest errors are rare.
+    """
+    squares = (errors / (np.abs(errors).max() or 1)) ** 2 + np.finfo(errors.dtype).eps
+    uncertainty = np.sqrt(np.sum(squares**2)) / np.sum(squares)
+    rms = np.sqrt(np.mean(errors**2))
+    return rms * np.exp(-2.1 * uncertainty), rms * np.exp(3.3 * uncertainty)
+
+
+def _design_warnings(model: HasRuns) -> list[str]:
+    """What leaving one run out cannot show, for this design."""
+    x, warnings = np.asarray(model.runs.x)[np.asarray(model.runs.mask) > 0], []
+    counts = [len(np.unique(column)) for column in x.T]
+    if coarse := [
+        name for name, count in zip(model.names, counts, strict=True) if 1 < count < min(FEW_LEVELS, len(x))
+    ]:
+        listed = ", ".join(coarse[:5] + ["…"] * (len(coarse) > 5))
+        warnings.append(f"  Warning: the runs cannot check the model between the few levels of {listed}.")
+    if len(x) < _FEW_RUNS:
+        warnings.append(f"  Warning: {len(x)} runs can show little. Features between them would go unseen.")
+    return warnings
 
 
 def _error_fields(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple[dict[str, str], list[str]]:
@@ -15,6 +43,7 @@ def _error_fields(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tupl
     error = np.sqrt(np.mean((y - mean) ** 2))
     fields = {
         "leave-one-out error": f"{error:.3g} (RMS), {100 * error / y.std():.3g}% of y's standard deviation",
+        "error at new points": "likely {:.2g} to {:.2g}".format(*error_range(y - mean)),
         "95% intervals hold": f"{np.mean((y - mean) ** 2 <= 1.96**2 * variance):.0%} of the runs left out",
     }
     warning = "  Warning: this model predicts little better than the mean of y. Try more runs."
@@ -45,6 +74,7 @@ def output_sections(
             [
                 *lines,
                 *warning,
+                *(_design_warnings(model) if k == 0 else ()),
                 *text.fields(fields),
                 "",
                 *text.table([["input", "share of variance"], *inputs]),

@@ -87,7 +87,7 @@ class Indices(NamedTuple):
 def _within_limit(chosen: Indices) -> Indices:
     if chosen.highest >= MAX_TERMS:
         raise ValueError(
-            f"this basis needs {chosen.highest + 1:,} functions of one input, above the limit of {MAX_TERMS:,}"
+            f"the basis has {chosen.highest + 1:,} functions of one input, above the limit of {MAX_TERMS:,}"
         )
     return chosen
 

@@ -104,6 +104,14 @@ def log_evidence(link: Link, covariance: Array, sign: Array, latent: Array) -> A
     return _log_likelihood(link, sign, latent) - (dot(slope, latent) + log_det) / 2
 
 
+def held_out(link: Link, covariance: Array, sign: Array, latent: Array) -> tuple[Array, Array]:
+    """The mean and variance (n,) of each run's latent value, without its own answer: the cavity."""
+    system, root = approximate(link, covariance, sign, latent)
+    marginal = system.errors(covariance * root[None], covariance[:, :0]).mse(jnp.diag(covariance))
+    variance = marginal / jnp.maximum(1 - root**2 * marginal, eps(root) ** 0.5)
+    return latent - variance * _slope_and_root(link, sign, latent)[0], variance
+
+
 def probability(link: Link, mean: Array, variance: Array) -> Array:
     """The mean of the link over a normal latent value, for arrays (m,)."""
     if link == "probit":

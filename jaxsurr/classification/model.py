@@ -27,7 +27,7 @@ from jaxsurr._model.padding import padded
 from jaxsurr._model.prediction import Prediction
 from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
-from jaxsurr.classification import laplace
+from jaxsurr.classification import calibration, laplace
 from jaxsurr.kernels.base import Kernel, as_kernel, has_lengths_by_input, starting_variance
 from jaxsurr.kernels.parameters import FreeParameter, Parameter, ParameterVector
 from jaxsurr.space.box import Box
@@ -54,6 +54,7 @@ class Classifier(Fitted):
     systems: gls.System  # stacked: one for two classes, else one for each class against the rest
     roots: Array  # √W at the runs, for each system
     log_evidence: Array  # the approximate log marginal likelihood
+    sharpness: Array | None  # the power of the probabilities, before they are scaled to add up to one
     labels: tuple[Any, ...] = label()
     link: laplace.Link = static()
     ignores_constant_inputs: bool = static()
@@ -142,7 +143,11 @@ def _fit(
         system, root = laplace.approximate(link, matrix, sign, latent)
         return system, root * runs.mask, laplace.log_evidence(link, matrix, sign, latent)
 
-    systems, roots, evidence = lax.map(condition, (signs, laplace.modes(link, matrix, signs)))
+    modes, sharpness = laplace.modes(link, matrix, signs), None
+    systems, roots, evidence = lax.map(condition, (signs, modes))
+    if covariance.sigma2 is None:  # a given σ² asks for the textbook probabilities
+        mean, variance = lax.map(lambda each: laplace.held_out(link, matrix, *each), (signs, modes))
+        sharpness = calibration.sharpness(calibration.log_odds(link, mean.T, variance.T), runs)
     status = status.flag(~jnp.isfinite(evidence.sum()), Code.NOT_POSITIVE_DEFINITE)
     return Classifier(
         Schema.blank(runs),
@@ -152,6 +157,7 @@ def _fit(
         systems,
         status.or_nan(roots),
         status.or_nan(evidence.sum()),
+        sharpness,
         (),
         link,
         covariance.kernel.estimates_lengths,
@@ -212,11 +218,8 @@ def _latent(model: Classifier, x: Array) -> tuple[Array, Array]:
 
 
 def _probabilities(model: Classifier, x: Array) -> Array:
-    mean, variance = _latent(model, x)
-    if mean.shape[1] == 1:
-        mean, variance = jnp.concatenate([-mean, mean], 1), jnp.tile(variance, (1, 2))
-    each = jax.vmap(partial(laplace.probability, model.link))(mean, variance) + eps(x)
-    return each / each.sum(1, keepdims=True)
+    logits = calibration.log_odds(model.link, *_latent(model, x))
+    return jax.nn.softmax(logits if model.sharpness is None else model.sharpness * logits)
 
 
 @jit("function", "single")

@@ -1,27 +1,37 @@
-"""The constants that set the widths of `js.fit`'s intervals. A model keeps those that its predictions read.
+"""The constants behind the weights and intervals of `js.fit`. A model keeps those that its predictions read.
 
-They were set by the coverage of held-out points, on Latin hypercubes of test functions and on tables of
-real data.
+benchmarks/calibration.py scores `DISAGREEMENT` and the parameters' cost over many kinds of design. The others
+were set by hand, on factorial designs and on very few runs.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxsurr._jax.numerics import rounding
+from jaxsurr._jax.numerics import eps, rounding
 from jaxsurr._model.dataset import Runs
 
-DISAGREEMENT = 2.0  # members fitted to the same runs share errors, so the variance between them counts double
+DISAGREEMENT = 1.5  # on the variance between the members, which share errors since they share the runs
 QUADRATURE_NODES = 6  # of the Gauss-Hermite rule that carries a variance through the warp of y
 
-_PARAMETER_COST = 8.0
+_PARAMETER_COST = 6.0
 _STUDENT = 2.5  # stands for Student's t, since σ² is estimated too
+_FEW = 10.0  # runs, which a smooth curve passes through whatever lies between them
+_DECAY, _LOG_DECAY = 0.75, 1.2  # of a polynomial's coefficients, over that seen so far; by its scale
 _MICROSCALE = 0.1  # scatter well below this share of y's standard deviation may be the solver's own
 
 
+def few_runs_inflation(runs: Array) -> Array:
+    """The factor 1 + (10/n)³, at most three, for what may lie unseen between very few runs."""
+    return 1 + jnp.minimum(_FEW / runs, 1.25) ** 3
+
+
 def variance_inflation(rows: Array, effective_runs: Array, effective_parameters: Array) -> Array:
-    """The factor (n − 1)/(m − 1)·(1 + 8k/m)·(1 + 2.5/(m − 1)), for n rows, m runs and k parameters."""
+    """The factor on a member's variance, for n rows, m effective runs and k effective parameters."""
     n, m, k = rows, effective_runs, effective_parameters
-    return (n - 1) / (m - 1) * (1 + _PARAMETER_COST * k / m) * (1 + _STUDENT / (m - 1))
+    return (
+        (n - 1) / (m - 1) * (1 + _PARAMETER_COST * k / m) * (1 + _STUDENT / (m - 1)) * few_runs_inflation(m)
+    )
 
 
 def microscale_fraction(runs: Runs, noise: Array) -> Array:
@@ -31,3 +41,42 @@ def microscale_fraction(runs: Runs, noise: Array) -> Array:
     """
     fine = _MICROSCALE**2 * jnp.var(runs.y, where=runs.mask > 0) + rounding(runs.y) ** 2
     return 2 / 3 * fine / (fine + noise)
+
+
+def coefficient_decay(degree: Array, last_decay: Array, logarithmic: Array) -> Array:
+    """The ratio to expect of a polynomial's next coefficient to its last, given that of the last two.
+
+    On the raw scale it is smaller, since many responses are polynomials there.
+    """
+    return jnp.where(
+        degree > 1, jnp.minimum(jnp.where(logarithmic, _LOG_DECAY, _DECAY) * last_decay, 0.5), 0.15 * degree
+    )
+
+
+def polynomial_inflation(rows: Array, terms: Array, charge: Array) -> Array:
+    """The factor on the variance of a polynomial whose terms were chosen at this `charge`."""
+    spare = jnp.maximum(rows - terms, 1)
+    return 1.5 * jnp.exp(charge / (spare + 1)) * (1 + _STUDENT / spare)
+
+
+def polynomial_weight(rows: Array, ratio: Array) -> Array:
+    """The polynomial's weight, from the ratio of its estimated squared error to that of the other members.
+
+    A small weight is none: it gains little, and a polynomial that is behind may be far off in a corner.
+    """
+    return jnp.maximum(jax.nn.sigmoid(-0.5 * jnp.sqrt(rows) * jnp.log(ratio)) - 0.1, 0) / 0.9
+
+
+def unchecked_error(runs: Runs) -> Array:
+    """The sum of squared errors that leave-one-out may miss between a few levels."""
+    return 1e-5 * runs.mask.sum() * jnp.var(runs.y, where=runs.mask > 0)
+
+
+def variance_ceiling(runs: Runs, coarse: Array) -> Array:
+    """The largest MSE that is credible within the box: y's own variance, if some input has few levels.
+
+    Long lengths in the other inputs can drive σ² to a million times that. Between the levels, where the
+    runs do not cancel it, the MSE would follow.
+    """
+    variance = jnp.var(runs.y, where=runs.mask > 0) + eps(runs.y)
+    return jnp.where(coarse & (runs.mask.sum() >= 8), variance, 1 / eps(runs.y))

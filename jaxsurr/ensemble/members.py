@@ -15,15 +15,17 @@ from jaxsurr._gp import losses
 from jaxsurr._gp.problem import Covariance, ScaledProblem
 from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import Record, static
-from jaxsurr._model.dataset import Runs
+from jaxsurr._model.dataset import FEW_LEVELS, Runs
+from jaxsurr.ensemble.spacing import evening_warp, largest_warp, levels
 from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.kernels.composite import weighted
 from jaxsurr.kernels.matern_family import matern_of_square
 from jaxsurr.kernels.parameters import FreeParameter, Link, Parameter, ParameterVector, normal_log_prior
-from jaxsurr.space.warp import MARGIN, unwarp_slope, warp, warped_inputs
+from jaxsurr.space.warp import MARGIN, unwarp_slope, warp
 
 DIRECTIONS = 3  # the most oblique directions that a member learns
+_POLE_DISTANCE = 8.0  # standard deviations of a known noise
 
 
 class MemberSpec(NamedTuple):
@@ -33,18 +35,38 @@ class MemberSpec(NamedTuple):
     product: bool  # a weighted product, which finds additive structure; otherwise radial
     blend: bool  # Gaussian times Matérn 3/2, which learns how rough the response is; otherwise Matérn 5/2
     directions: int  # oblique directions, for a response that varies along sums of inputs
+    warps_x: bool
     warps_y: bool
 
 
-# The first member's lengths tell the later ones along which inputs to start their directions. One
-# member leaves y alone, for responses that any warp would harm.
+# The first member's lengths tell the later ones along which inputs to start their directions.
 MEMBERS = (
-    MemberSpec("radial Matérn 5/2", product=False, blend=False, directions=0, warps_y=True),
-    MemberSpec("weighted product, learned roughness", product=True, blend=True, directions=0, warps_y=True),
-    MemberSpec("weighted product, Matérn 5/2", product=True, blend=False, directions=0, warps_y=True),
-    MemberSpec("one oblique direction", product=False, blend=False, directions=1, warps_y=True),
-    MemberSpec("three oblique directions", product=False, blend=True, directions=DIRECTIONS, warps_y=False),
+    MemberSpec("radial Matérn 5/2", product=False, blend=False, directions=0, warps_x=True, warps_y=True),
+    MemberSpec(
+        "weighted product, learned roughness",
+        product=True,
+        blend=True,
+        directions=0,
+        warps_x=True,
+        warps_y=True,
+    ),
+    MemberSpec(
+        "weighted product, Matérn 5/2", product=True, blend=False, directions=0, warps_x=True, warps_y=True
+    ),
+    MemberSpec(
+        "one oblique direction", product=False, blend=False, directions=1, warps_x=False, warps_y=True
+    ),
+    MemberSpec(
+        "three oblique directions",
+        product=False,
+        blend=True,
+        directions=DIRECTIONS,
+        warps_x=False,
+        warps_y=False,
+    ),
+    MemberSpec("plain Matérn 5/2", product=False, blend=False, directions=0, warps_x=False, warps_y=False),
 )
+PLAIN = len(MEMBERS) - 1
 
 
 class MemberKernel(Kernel):
@@ -63,8 +85,8 @@ class MemberKernel(Kernel):
     is_correlation = True
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        u = warped_inputs(a, self.warp, self.margin) - 0.5
-        v = None if b is None else warped_inputs(b, self.warp, self.margin) - 0.5
+        u = warp(a, self.warp[None], self.margin) - 0.5
+        v = None if b is None else warp(b, self.warp[None], self.margin) - 0.5
         return lax.cond(self.product > 0, self._product, self._radial, u, v)
 
     def _product(self, u: Array, v: Array | None) -> Array:
@@ -119,9 +141,13 @@ def _free_parameters(spec: MemberSpec, inputs: int, diagonal: Array, known_noise
         if oblique
         else free("log", each, limit=9, mean=0, std=1.6, start=-0.5)
     )
+    if spec == MEMBERS[PLAIN]:  # so weak a prior lets it ignore many inputs at once
+        theta = free("log", each, limit=12, mean=0, std=4, start=0.5)
     kernel = MemberKernel(
         theta=theta.replace(unit=diagonal, start_offset=1.2),
-        warp=held("identity", each) if oblique else free("identity", each, limit=8, mean=0, std=1, start=0),
+        warp=free("identity", each, limit=8, mean=0, std=1, start=0)
+        if spec.warps_x
+        else held("identity", each),
         weight=free("logit", each, limit=16, mean=0, std=3, start=0) if spec.product else held("logit", each),
         roughness=roughness(each, spec.product),
         radial_roughness=roughness((), not spec.product),
@@ -188,23 +214,61 @@ def with_noise_hypothesis(
 
 def members(problem: ScaledProblem, known_noise: bool) -> Member:
     """All the members, stacked, for a problem in unit coordinates."""
-    x, y, mask = problem.runs.x, problem.runs.y, problem.runs.mask
+    x = problem.runs.x
     vectors = [_free_parameters(spec, x.shape[1], problem.box.unit_diagonal, known_noise) for spec in MEMBERS]
     fields = {
         name: np.stack([vector.setting(name) for vector in vectors]).astype(x.dtype)
         for name in ("start", "start_offset", "bounds", "prior_mean", "prior_std")
     }
-    # Many runs tied at one end of y's range are a floor or a ceiling. Stretching that end would raise
-    # the likelihood without limit and predict no better.
-    ties = jnp.stack([jnp.sum(mask * (y >= 1 - 1e-7)), jnp.sum(mask * (y <= 1e-7))]) > 2 + 0.03 * problem.rows
-    bounds = jnp.where(
-        vectors[0].entries("y_warp")[None, :, None] & ties[None, None], 0.0, fields.pop("bounds")
-    )
     switches = {
         name: np.array([getattr(spec, name) for spec in MEMBERS], x.dtype) for name in ("product", "blend")
     }
     vector = jax.tree.map(lambda leaf: jnp.full(len(MEMBERS), leaf, x.dtype), vectors[0])
-    return Member(vector, bounds=bounds, **fields, **switches)  # type: ignore[arg-type]
+    stacked = jax.tree.map(jnp.asarray, Member(vector, **fields, **switches))  # type: ignore[arg-type]
+    return _within_the_design(stacked, problem)
+
+
+def y_warp_limits(runs: Runs) -> Array:
+    """The least and the greatest warp (2,) that suit a column's y, which lies in [0, 1]."""
+    y, noise, mask = lax.stop_gradient((runs.y, runs.noise, runs.mask))
+    from_ends = jnp.stack([1 - y, y])
+    # Many runs tied at one end of y's range are a floor or a ceiling. Stretching that end would raise
+    # the likelihood without limit and predict no better.
+    ties = jnp.sum(mask[None] * (from_ends <= 1e-7), 1) > 2 + 0.03 * mask.sum()
+    # A warp is a logarithm of y − pole. A known noise stays unbiased only if the pole is far from each run.
+    pole = jnp.max(_POLE_DISTANCE * jnp.sqrt(noise)[None] - from_ends, 1, where=mask[None] > 0, initial=0)
+    return jnp.where(ties, 0.0, jnp.minimum(jnp.log1p(1 / pole), largest_warp(y))) * np.array(
+        [-1, 1], y.dtype
+    )
+
+
+def _within_the_design(stacked: Member, problem: ScaledProblem) -> Member:
+    """The members with the ranges and priors that these runs allow."""
+    x, (lower, upper) = problem.runs.x, jnp.moveaxis(stacked.bounds, -1, 0)
+    is_warp, is_length, is_y_warp = (stacked.entries(name) for name in ("warp", "theta", "y_warp"))
+    lowest, highest = y_warp_limits(problem.runs)
+    lower, upper = lower.at[:, is_y_warp].max(lowest), upper.at[:, is_y_warp].min(highest)
+
+    # Runs that are spread over decades suggest a logarithm, without ruling out the plain scale.
+    centre = evening_warp(x, problem.runs.mask)
+    count = levels(warp(x, centre[None], MARGIN))
+    few, centre = count[None] < FEW_LEVELS, centre[None] * stacked.free[:, is_warp]
+    reach = jnp.where(few, 0.0, upper[:, is_warp] + jnp.abs(centre))
+    reach = jnp.minimum(reach, jnp.maximum(largest_warp(x), 8))
+    lower, upper = (
+        lower.at[:, is_warp].set(jnp.where(few, centre, -reach)),
+        upper.at[:, is_warp].set(jnp.where(few, centre, reach)),
+    )
+
+    # A few levels are explained exactly by any short length, which would leave no trace of what lies between.
+    spacing = -jnp.log(jnp.maximum(count - 1, 1) * problem.box.unit_diagonal)
+    lower = lower.at[:, is_length].max(jnp.where(few, spacing[None], -jnp.inf))
+    return stacked.replace(
+        bounds=jnp.stack([lower, upper], -1),
+        start=stacked.start.at[:, is_warp].set(centre),
+        prior_mean=stacked.prior_mean.at[:, is_warp].set(centre),
+        prior_std=stacked.prior_std.at[:, is_warp].max(jnp.abs(centre) / 2),
+    )
 
 
 def warped_runs(runs: Runs, y_warp: Array, margin: float = MARGIN) -> Runs:

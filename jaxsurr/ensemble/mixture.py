@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import Covariance, ScaledProblem
+from jaxsurr._jax.batching import map_rows
 from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import PyTree, Record, static
 from jaxsurr._model import averaging
@@ -68,27 +69,46 @@ class Parts(NamedTuple):
 
     noise: Array  # (m,): what a new observation's estimated noise adds to the variance
     deviations: Array  # (members, m): each member's response less the mixture's
-    warped: Moments  # of each member's posterior
+    warped: tuple[Moments, ...]  # of each member's posterior, by group
     stretch: Array  # (members, m): from a posterior's standard deviations to those of the response
 
 
 class Mixture(Record):
-    """Members stacked along a leading axis, and their weights."""
+    """Members and their weights."""
 
-    members: Component
-    weights: Array
+    members: tuple[Component, ...]  # in groups of one shape, each stacked
+    weights: Array  # of all, in that order
     microscale_fraction: Array  # of the estimated noise: what may be the response's own fine variation
+    ceiling: Array | None  # about the most that a member's MSE may be within the box; None for no limit
     disagreement: float = static(default=DISAGREEMENT)
 
-    def _map_members(self, function: Callable[..., T], *others: PyTree) -> T:
+    def _by_group(self, turn: Callable[..., T], *others: PyTree) -> tuple[T, ...]:
+        """A function of each member's weight, the member and its part of `others`, stacked by group."""
+        weights = jnp.split(self.weights, np.cumsum([len(group.y_warp) for group in self.members])[:-1])
+        return tuple(
+            map_rows(lambda own: turn(*own), each)
+            for each in zip(weights, self.members, *others, strict=True)
+        )
+
+    def _map_groups(self, function: Callable[..., T], *others: PyTree) -> tuple[T, ...]:
         """A function of each member in turn; zeros, at no cost, for a member without weight."""
 
-        def turn(each: tuple[PyTree, ...]) -> T:
+        def turn(weight: Array, *own: PyTree) -> T:
             compute = jax.jit(function)  # traced once, for its shapes and for the branch
-            zeros = jax.tree.map(jnp.zeros_like, compute.eval_shape(*each[1:]))
-            return lax.cond(each[0] > 0, compute, lambda *_: zeros, *each[1:])
+            zeros = jax.tree.map(jnp.zeros_like, compute.eval_shape(*own))
+            return lax.cond(weight > 0, compute, lambda *_: zeros, *own)
 
-        return lax.map(turn, (self.weights, self.members, *others))
+        return self._by_group(turn, *others)
+
+    def _map_members(self, function: Callable[..., Array], *others: PyTree) -> Array:
+        return jnp.concatenate(self._map_groups(function, *others))
+
+    def _capped(self, mse: Array, x: Array) -> Array:
+        """mse/√(1 + (mse/c)²), where c is the `ceiling` times (1 + (4b)²)² at a distance b beyond the box."""
+        if self.ceiling is None:
+            return mse
+        beyond = jnp.sum((x - jnp.clip(x, 0, 1)) ** 2, 1)
+        return mse / jnp.hypot(1, mse / (self.ceiling * (1 + 16 * beyond) ** 2))
 
     def _combine(self, unwarped: Array) -> tuple[Array, Array, Array, Array]:
         """The response, its MSE, the further noise and the deviations, from each member's `unwarped`."""
@@ -108,9 +128,11 @@ class Mixture(Record):
         def of_member(member: Component) -> tuple[Array, Moments, Array]:
             own = member.posterior.moments(x)
             moments = member.unwarped(own.mean, own.var)
+            moments = moments.at[1].set(self._capped(moments[1], x))
             return moments, own, jnp.sqrt(moments[1] / own.var)
 
-        moments, warped, stretch = self._map_members(of_member)
+        unwarped, warped, stretches = zip(*self._map_groups(of_member), strict=True)
+        moments, stretch = jnp.concatenate(unwarped), jnp.concatenate(stretches)
         mean, variance, noise, deviations = self._combine(moments)
         return Moments(mean, variance, Parts(noise, deviations, warped, stretch))
 
@@ -138,7 +160,7 @@ class Mixture(Record):
                 / problem.rows
             )
 
-        return dot(self.weights, jax.vmap(of_member)(self.members))
+        return dot(self.weights, self._map_members(of_member))
 
     def extended(self, runs: Runs, at: Array, count: int, replicated: Array) -> Self:
         """As `Posterior.extended`. The parameters owe nothing to the new runs, which need no correction."""
@@ -156,16 +178,15 @@ class Mixture(Record):
                 ),
             )
 
-        return self.replace(members=lax.map(extend, self.members))
+        return self.replace(members=tuple(map_rows(extend, group) for group in self.members))
 
     def _solved_again(self, revise: Callable[[Component], tuple[ScaledProblem, Covariance]]) -> Self:
         def solve(member: Component) -> Component:
             return member.replace(posterior=Posterior.solve(*revise(member)))
 
-        def turn(each: tuple[Array, Component]) -> Component:
-            return lax.cond(each[0] > 0, solve, lambda member: member, each[1])
-
-        return self.replace(members=lax.map(turn, (self.weights, self.members)))
+        return self.replace(
+            members=self._by_group(lambda weight, own: lax.cond(weight > 0, solve, lambda same: same, own))
+        )
 
     def without(self, rows: Array) -> Self:
         """The mixture with the runs where `rows` (n,) is true left out."""

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -13,13 +14,13 @@ from numpy.typing import ArrayLike
 from jaxsurr import _checks as checks
 from jaxsurr import bases, gls
 from jaxsurr._gp.problem import ScaledProblem
-from jaxsurr._jax.compile import jit
+from jaxsurr._jax.compile import jit, one_at_a_time
 from jaxsurr._jax.numerics import dot, rounding
 from jaxsurr._jax.pytree import PyTree, Record, label
 from jaxsurr._model import text
 from jaxsurr._model.base import CrossValidated, Folds, Moments, batched_property
 from jaxsurr._model.boundary import raise_or_attach_schema
-from jaxsurr._model.cleaning import clean_runs, flag_new_inputs
+from jaxsurr._model.cleaning import flag_new_inputs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
 from jaxsurr._model.outputs import IndependentOutputs, map_outputs, outputs_last
@@ -29,34 +30,16 @@ from jaxsurr._model.status import Code, Status
 from jaxsurr._model.summary import output_sections
 from jaxsurr._model.updating import Extendable
 from jaxsurr.bases import _conditioning as conditioning
-from jaxsurr.ensemble.members import MEMBERS, members
+from jaxsurr.ensemble import outlier, polynomial
+from jaxsurr.ensemble.members import MEMBERS, Member, members
 from jaxsurr.ensemble.mixture import Mixture
-from jaxsurr.ensemble.search import find_modes
+from jaxsurr.ensemble.outlier import Outlier
+from jaxsurr.ensemble.spacing import clean_column
+from jaxsurr.ensemble.units import Units
 from jaxsurr.ensemble.weights import weigh
 from jaxsurr.space.box import Box
 
 T = TypeVar("T")
-
-
-class Units(Record):
-    """The map from a user's runs to the unit cube and a y in [0, 1]."""
-
-    box: Box
-    lowest: Array
-    span: Array
-
-    def points(self, x: Array) -> Array:
-        """Points (m, d) in the unit cube, with inputs that never varied ignored."""
-        return self.box.to_unit(self.box.hold_constants(x))
-
-    def runs(self, runs: Runs) -> Runs:
-        """A column of runs on the unit scales."""
-        return Runs(
-            self.points(runs.x),
-            (runs.y - self.lowest) / self.span,
-            runs.noise / self.span / self.span,
-            runs.mask,
-        )
 
 
 class Output(Record):
@@ -65,6 +48,7 @@ class Output(Record):
     units: Units
     mixture: Mixture
     known_noise: Array  # the mean of the given noise variances
+    outlier: Outlier | None  # None in a model that never looked for one
 
     def _restore(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         return self.units.lowest + self.units.span * mean, self.units.span**2 * variance
@@ -73,24 +57,37 @@ class Output(Record):
         return self.units.lowest + self.units.span * self.mixture.mean(self.units.points(x))
 
     def moments(self, x: Array) -> Moments:
-        moments = self.mixture.moments(self.units.points(x))
-        return Moments(*self._restore(moments.mean, moments.var), moments.parts)
+        unit = self.units.points(x)
+        moments = self.mixture.moments(unit)
+        doubt = jnp.zeros_like(moments.var) if self.outlier is None else self.outlier.std(unit)
+        return Moments(*self._restore(moments.mean, moments.var + doubt**2), (moments.parts, doubt))
 
     def noise_variance(self, x: Array, moments: Moments) -> Array:
-        return self.units.span**2 * moments.parts.noise + self.known_noise
+        return self.units.span**2 * moments.parts[0].noise + self.known_noise
 
     def cross_covariance(self, a: Moments, b: Moments) -> Array:
-        return self.units.span**2 * self.mixture.cross_covariance(a.parts, b.parts)
+        parts, doubts = zip(a.parts, b.parts, strict=True)
+        return self.units.span**2 * (self.mixture.cross_covariance(*parts) + jnp.outer(*doubts))
 
-    def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        """As for a model, but without the known noise."""
-        return self._restore(*self.mixture.held_out(folds.labels if folds else None, noisy))
+    def left_out(self, rows: int) -> Array:
+        """Which of so many rows the fit left out as wild."""
+        return jnp.zeros(rows, bool) if self.outlier is None else self.outlier.rows(rows)
+
+    def held_out(self, y: Array, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
+        """As for a model with the responses y (n,), but without the known noise."""
+        mean, variance = self._restore(*self.mixture.held_out(folds.labels if folds else None, noisy))
+        error, wild = (
+            0.0 if self.outlier is None else self.units.span * self.outlier.error,
+            self.left_out(len(y)),
+        )
+        return jnp.where(wild, y - error, mean), jnp.where(wild, error**2, variance)
 
 
 def _nan_if_failed(output: Output, status: Status) -> tuple[Output, Status]:
     """An output that predicts NaN if its fit failed, and its status."""
     mixture = output.mixture
-    alphas = jnp.where(mixture.weights[:, None] == 0, 0.0, mixture.members.posterior.system.alpha)
+    alphas = jnp.concatenate([group.posterior.system.alpha for group in mixture.members])
+    alphas = jnp.where(mixture.weights[:, None] == 0, 0.0, alphas)
     status = status.flag(~jnp.isfinite(alphas.sum() + mixture.weights.sum()), Code.NOT_POSITIVE_DEFINITE)
     return output.replace(units=output.units.replace(span=status.or_nan(output.units.span))), status
 
@@ -109,16 +106,26 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         """The weight of each of `member_names`: (members,), or (members, k) for several outputs."""
         return self.schema.squeeze(self.outputs.mixture.weights.T)
 
+    @property
+    def outliers(self) -> list[int]:
+        """The rows that the fit left out as wild, for any of the outputs."""
+        rows: Any = [] if self.outputs.outlier is None else np.ravel(self.outputs.outlier.row)
+        return sorted({int(row) for row in rows if row >= 0})
+
     def mean_noise(self) -> Array:
         return map_outputs(lambda own: own.known_noise + own.units.span**2 * own.mixture.noise, self.outputs)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        mean, variance = outputs_last(map_outputs(lambda output: output.held_out(folds, noisy), self.outputs))
+        mean, variance = outputs_last(
+            map_outputs(lambda own, y: own.held_out(y, folds, noisy), self.outputs, self.runs.y.T)
+        )
         return mean, variance + self.runs.noise if noisy else variance
 
     def extended(self, runs: Runs, at: Array, count: int, noise: Noise) -> Self:
         def extend(output: Output, column: Runs) -> tuple[Output, Status]:
-            used, status, replicated = clean_runs(column, self.status, output.mixture.noise == 0)
+            used, status, replicated = clean_column(
+                column.without(output.left_out(len(column.y))), self.status, output.mixture.noise == 0
+            )
             mixture = output.mixture.extended(output.units.runs(used), at, count, replicated)
             return _nan_if_failed(
                 output.replace(mixture=mixture), flag_new_inputs(status, output.units.box, used)
@@ -144,10 +151,17 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
 
     def summary(self) -> str:
         table = np.array([self.runs.y, *_held_out(self)])
-        used = np.asarray(self.outputs.mixture.members.posterior.problem.runs.mask)[:, 0] > 0
+        used = np.asarray(self.outputs.mixture.members[0].posterior.problem.runs.mask)[:, 0] > 0
         checked = [tuple(table[:, rows, k]) for k, rows in enumerate(used)]
         sections = output_sections(self, checked, np.asarray(self.outputs.units.box.varies)[0])
-        lines = [text.heading("Surrogate", self.schema, used.any(0).sum())]
+        wild = np.asarray(jax.vmap(lambda output: output.left_out(used.shape[1]))(self.outputs))
+        lines = [text.heading("Surrogate", self.schema, (used | wild).any(0).sum())]
+        for k, row in np.argwhere(wild):
+            lines.append(
+                f"  Warning: row {row} is left out as wild: {self.schema.outputs[k]} is "
+                f"{table[0, row, k]:.6g}, and the other runs predict {table[1, row, k]:.6g}. "
+                "noise=0.0 keeps it."
+            )
         for section, weights in zip(sections, np.asarray(self.outputs.mixture.weights), strict=True):
             rows = [[self.member_names[j], f"{weights[j]:.2f}"] for j in np.argsort(-weights) if weights[j]]
             lines += [*section, "", *text.table([["member", "weight"], *rows])]
@@ -159,44 +173,56 @@ def _held_out(model: Ensemble) -> tuple[Array, Array]:
     return model.held_out(None, True)
 
 
-def _fit_output(
-    runs: Runs, estimate_noise: Array, known_noise: bool, tol: Array | None
-) -> tuple[Output, Status]:
-    runs, status, replicated = clean_runs(runs, Status.clean(runs.y.dtype), ~estimate_noise)
+@partial(jax.jit, static_argnames="known_noise", inline=True)
+def _pose(runs: Runs, replicated: Array, known_noise: bool) -> tuple[Units, ScaledProblem, Member]:
+    """The scales of a cleaned column, its problem on them, and the members that may suit it."""
     rows = runs.mask.sum()
-    typical_noise = dot(runs.noise, runs.mask) / rows
     # A constant y has no span of its own, and gets that of its noise or its rounding.
-    span = jnp.maximum(
-        jnp.ptp(runs.y), lax.stop_gradient(jnp.maximum(rounding(runs.y), jnp.sqrt(typical_noise)))
-    )
-    units = Units(Box.around(runs.x), runs.y.min(), span)
+    least = jnp.maximum(rounding(runs.y), jnp.sqrt(dot(runs.noise, runs.mask) / rows))
+    units = Units(Box.around(runs.x), runs.y.min(), jnp.maximum(jnp.ptp(runs.y), lax.stop_gradient(least)))
     runs = units.runs(runs)
-    box, one = Box.around(lax.stop_gradient(runs.x)), jnp.ones_like(span)
+    box, one = Box.around(lax.stop_gradient(runs.x)), jnp.ones_like(rows)
     constant, nugget_weights = conditioning.plain(bases.monomial(0), box), replicated.astype(one.dtype)
     problem = ScaledProblem(runs, box, constant, 0 * one[None], one, gls.jitter(rows), False, nugget_weights)
+    return units, problem, members(problem, known_noise)
 
-    candidates = members(problem, known_noise)
-    found = find_modes(*lax.stop_gradient((problem, candidates, estimate_noise, tol)))
-    mixture = weigh(problem, candidates, found)
+
+def _fit_output(
+    runs: Runs, estimate_noise: Array, robust: Array, known_noise: bool, tol: Array | None
+) -> tuple[Output, Status]:
+    runs, status, replicated = clean_column(runs, Status.clean(runs.y.dtype), ~estimate_noise)
+    pose = partial(_pose, known_noise=known_noise)
+    arguments = lax.stop_gradient((runs, replicated, estimate_noise, estimate_noise & robust, tol))
+    found, wild = one_at_a_time(lambda *each: outlier.search(pose, *each))(*arguments)
+    runs = outlier.without(runs, wild.rows(len(runs.y)))
+    units, problem, candidates = pose(runs, replicated)
+    mixture = weigh(problem, candidates, found, units, known_noise)
     status = status.replace(evaluations=found.minima.evaluations.sum(), jitter=problem.jitter)
-    status = status.flag(dot(mixture.weights, found.minima.converged) < 0.5, Code.OUT_OF_EVALUATIONS)
-    return _nan_if_failed(Output(units, mixture, typical_noise), status)
+    status = status.flag(dot(mixture.weights[:-1], 1 - found.minima.converged) > 0.5, Code.OUT_OF_EVALUATIONS)
+    return _nan_if_failed(Output(units, mixture, dot(runs.noise, runs.mask) / problem.rows, wild), status)
 
 
 @jit("known_noise")
-def _fit(given: Runs, estimate_noise: Array, tol: Array | None, known_noise: bool) -> Ensemble:
+def _fit(given: Runs, estimate_noise: Array, robust: Array, tol: Array | None, known_noise: bool) -> Ensemble:
     outputs, statuses = map_outputs(
-        partial(_fit_output, estimate_noise=estimate_noise, known_noise=known_noise, tol=tol), given.columns
+        partial(_fit_output, estimate_noise=estimate_noise, robust=robust, known_noise=known_noise, tol=tol),
+        given.columns,
     )
     return Ensemble(
-        Schema.blank(given), statuses.worst(), given, outputs, tuple(spec.name for spec in MEMBERS)
+        Schema.blank(given),
+        statuses.worst(),
+        given,
+        outputs,
+        (*(spec.name for spec in MEMBERS), polynomial.NAME),
     )
 
 
-def fit_runs(runs: Runs, schema: Schema, tol: Array | None) -> Ensemble:
-    """The ensemble of checked runs."""
+def fit_runs(runs: Runs, schema: Schema, tol: Array | None, robust: bool) -> Ensemble:
+    """The ensemble of checked runs. If it is `robust` and estimates the noise, it may drop a wild run."""
     checks.check_exact_size(schema.rows)
-    return raise_or_attach_schema(_fit(padded(runs), schema.noise.estimated, tol, schema.noise.known), schema)
+    return raise_or_attach_schema(
+        _fit(padded(runs), schema.noise.estimated, robust, tol, schema.noise.known), schema
+    )
 
 
 def fit(
@@ -208,6 +234,6 @@ def fit(
     tol: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> Ensemble:
-    """`js.fit(..., exact=True)`, for the models that build on it."""
+    """`js.fit(..., exact=True)`, for the models and loops that build on it. It leaves out no run."""
     runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=True)
-    return fit_runs(runs, schema, checks.number("tol", tol, schema.dtype, zero=True))
+    return fit_runs(runs, schema, checks.number("tol", tol, schema.dtype, zero=True), robust=False)

@@ -10,7 +10,6 @@ from jax import Array, lax
 from jaxsurr import gls, optimize
 from jaxsurr._gp import losses
 from jaxsurr._gp.problem import ScaledProblem
-from jaxsurr._jax.compile import one_at_a_time
 from jaxsurr._jax.pytree import choose, pick
 from jaxsurr.ensemble.members import DIRECTIONS, MEMBERS, Member, objective, with_noise_hypothesis
 from jaxsurr.optimize import Minimum
@@ -27,6 +26,13 @@ class MemberModes(NamedTuple):
 
     minima: Minimum
     noisy: Array
+    leader: Array  # the member that is best so far
+
+    @staticmethod
+    def blank(members: Member) -> "MemberModes":
+        """A stand-in of the right shapes."""
+        zeros = jnp.zeros_like(members.product)
+        return MemberModes(Minimum(members.start, zeros, zeros, zeros), jnp.array(False), jnp.array(0))
 
 
 def _along_axes(t: Array, leader: Array, member: Member) -> Array:
@@ -102,7 +108,6 @@ def _pilot(problem: ScaledProblem) -> ScaledProblem:
     return problem.replace(runs=runs, nugget_weights=nugget_weights, jitter=gls.jitter(runs.mask.sum()))
 
 
-@one_at_a_time
 def find_modes(
     problem: ScaledProblem, members: Member, may_be_noisy: Array, tol: Array | None
 ) -> MemberModes:
@@ -128,6 +133,5 @@ def find_modes(
     # Once repeated runs have disagreed, it is for the other runs to prove themselves exact.
     needed = jnp.where(jnp.any(problem.nugget_weights), -_EVIDENCE_OF_NOISE, needed)
     noisy = may_be_noisy & (without.min() - with_noise.min() > needed)
-    return MemberModes(
-        pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0)), noisy
-    )
+    chosen = pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0))
+    return MemberModes(chosen, noisy, jnp.argmin(jnp.where(noisy, with_noise, without)))

@@ -17,11 +17,21 @@ from jaxsurr._gp.estimation import profile_sigma2
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import ScaledProblem
 from jaxsurr._jax.numerics import dot, eps
-from jaxsurr._jax.pytree import pick
-from jaxsurr.ensemble.calibration import microscale_fraction, variance_inflation
+from jaxsurr._jax.pytree import in_type, pick
+from jaxsurr._model.dataset import FEW_LEVELS
+from jaxsurr.ensemble.calibration import (
+    microscale_fraction,
+    polynomial_weight,
+    unchecked_error,
+    variance_ceiling,
+    variance_inflation,
+)
 from jaxsurr.ensemble.members import Member, objective, penalty, warped_runs, with_noise_hypothesis
 from jaxsurr.ensemble.mixture import Component, Mixture
+from jaxsurr.ensemble.polynomial import fit_polynomial
 from jaxsurr.ensemble.search import MemberModes
+from jaxsurr.ensemble.spacing import levels
+from jaxsurr.ensemble.units import Units
 from jaxsurr.space.warp import MARGIN, warp
 
 _NEGLIGIBLE = 0.002  # a member with less weight is dropped, and costs nothing to predict with
@@ -43,8 +53,8 @@ def _sensitivities(t: Array, member: Member, problem: ScaledProblem, alpha: Arra
     return lax.map(jax.checkpoint(row), (runs.x, runs.y, alpha * problem.nugget_weights)) * runs.mask[:, None]
 
 
-def _assess(t: Array, member: Member, problem: ScaledProblem, noisy: Array) -> tuple[Component, Array]:
-    """A member at its minimum t, and its score: lower is better, on the scale of a log likelihood."""
+def _assess(t: Array, member: Member, problem: ScaledProblem, noisy: Array) -> tuple[Component, Array, Array]:
+    """A member at its minimum t, its leave-one-out errors, and its score, as a negative log likelihood."""
     problem, member = with_noise_hypothesis(noisy, problem, member)
     t = optimize.implicit_argmin(objective, t, (problem, member), member.bounds)
     parameters = member.parameters(t)
@@ -73,20 +83,37 @@ def _assess(t: Array, member: Member, problem: ScaledProblem, noisy: Array) -> t
     likelihood = losses.likelihood_of("reml", warped, covariance.sigma2, system.likelihood_terms)
     evidence = likelihood + penalty(t, member, warped, parameters.y_warp) + occam
     errors = (fitted.held_out(None)[0] - problem.runs.y) * problem.runs.mask
-    return fitted, (evidence + rows / 2 * jnp.log(jnp.sum(errors**2) + eps(t) ** 2)) / 2
+    return fitted, errors, (evidence + rows / 2 * jnp.log(jnp.sum(errors**2) + eps(t) ** 2)) / 2
 
 
-def weigh(problem: ScaledProblem, members: Member, found: MemberModes) -> Mixture:
+def weigh(
+    problem: ScaledProblem, members: Member, found: MemberModes, units: Units, known_noise: bool
+) -> Mixture:
     """The mixture of the members at their minima."""
     alive = jnp.isfinite(found.minima.value)
     # A member that dropped out is filled with a copy of the best, so that all its arrays are finite.
     source = jnp.where(alive, jnp.arange(len(alive)), jnp.argmin(found.minima.value))
-    fitted, scores = lax.map(
+    fitted, errors, scores = lax.map(
         lambda index: _assess(found.minima.t[index], pick(members, index), problem, found.noisy), source
     )
     # No member is the true model, so the scores are tempered: raw ones would give one member everything.
     weights = jax.nn.softmax(-scores / jnp.sqrt(problem.rows), where=alive & jnp.isfinite(scores))
-    weights = jnp.maximum(weights - _NEGLIGIBLE, 0.0)
-    mixture = Mixture(fitted, weights / weights.sum(), jnp.zeros_like(problem.rows))
+    errors = dot(weights, jnp.where(weights[:, None] > 0, errors, 0.0))
+
+    nugget_weights = jnp.where(found.noisy, 1.0, problem.nugget_weights)
+    polynomial, own_squares = fit_polynomial(
+        problem.replace(nugget_weights=nugget_weights), units, known_noise
+    )
+    # On a few levels, a process that is exact at every run left out may still be off between them.
+    x, y = problem.runs.x, problem.runs.y
+    coarse = jnp.any((levels(x) < FEW_LEVELS) & problem.box.varies)
+    unchecked = coarse * unchecked_error(problem.runs)
+    ratio = (own_squares + eps(y) ** 2) / (jnp.sum(errors**2) + unchecked + eps(y))
+    own = polynomial_weight(problem.rows, jnp.nan_to_num(ratio, nan=1e30))
+    weights = jnp.maximum(jnp.append((1 - own) * weights, own) - _NEGLIGIBLE, 0.0)
+    groups = fitted, jax.tree.map(lambda leaf: leaf[None], in_type(polynomial, y))
+    mixture = Mixture(
+        groups, weights / weights.sum(), jnp.zeros_like(problem.rows), variance_ceiling(problem.runs, coarse)
+    )
     share = jnp.where(jnp.any(problem.nugget_weights), 0.0, microscale_fraction(problem.runs, mixture.noise))
     return mixture.replace(microscale_fraction=share)

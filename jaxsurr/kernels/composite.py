@@ -11,7 +11,7 @@ from jaxsurr.kernels.base import Kernel, compiled
 from jaxsurr.kernels.parameters import FreeParameter, Parameter, by_input, checked, given_or_free
 from jaxsurr.kernels.stationary import Stationary, scaled
 from jaxsurr.space.box import Box
-from jaxsurr.space.warp import MARGIN, warped_inputs
+from jaxsurr.space.warp import MARGIN, warp
 
 
 class Composite(Kernel):
@@ -91,7 +91,7 @@ class Warped(Composite):
             raise ValueError("the kernel has no domain yet: give it, or fit a model first")
 
         def move(x: Array) -> Array:
-            return domain.width[None] * warped_inputs(
+            return domain.width[None] * warp(
                 domain.to_unit(x), by_input("warp", self.warp, x.shape[1]), self.margin
             )
 

@@ -90,6 +90,7 @@ def _next(
     goal: Goal,
 ) -> Array:
     """The best point (d,). `pending` is None, or points and their mask."""
+    model, box, pending, boldness = lax.stop_gradient((model, box, pending, boldness))
     dtype, d = box.lower.dtype, len(box.lower)
     keys = jax.random.split(jax.random.fold_in(key, turn), 3)
     taken: list[tuple[Array, Array | float]] = [(box.to_unit(model.sites), _FROM_RUNS**2)]
@@ -163,7 +164,8 @@ def propose(
 ) -> Array:
     """The points (count, d) at which to run the simulator next.
 
-    Each is the best given the runs so far, the `pending` ones and the earlier ones of the batch.
+    Each is the best given the runs so far, the `pending` ones and the earlier ones of the batch. To
+    `grad`, the points are constants.
 
     Args:
         model: any fitted regression model.

@@ -27,6 +27,7 @@ _RENAMED_FIELDS = {
     "vecchia.local": {"pins": "ignores_constant_inputs", "fine_share": "microscale_fraction"},
 }
 _CONSTANTS: dict[str, Fields] = {
+    "classifier": {"sharpness": None},
     "ensemble": {
         "member_names": [
             "radial Matérn 5/2",
@@ -37,9 +38,11 @@ _CONSTANTS: dict[str, Fields] = {
         ]
     },
     "ensemble.component": {"margin": 0.25, "quadrature_nodes": 6},
-    "ensemble.mixture": {"disagreement": 2.0},
+    "ensemble.mixture": {"disagreement": 2.0, "ceiling": None},
+    "ensemble.output": {"outlier": None},
     "kernel.member": {"margin": 0.25},
     "kernel.warped": {"margin": 0.25},
+    "multifidelity.level": {"inflation": None},
     "vecchia.local": {"pooling": 5.0},
 }
 
@@ -96,6 +99,10 @@ def _kriging(fields: Fields) -> None:
     )
 
 
+def _mixture(fields: Fields) -> None:
+    fields["members"] = [fields["members"]]  # one group
+
+
 def _stochastic(fields: Fields) -> None:
     fields["runs"] = _inside(fields, "response")["runs"]
 
@@ -121,7 +128,7 @@ def _local(fields: Fields) -> None:
         "checked_distance2": "gap",
     }
     calibration = {name: fields.pop(old) for name, old in moved.items()}
-    fields["calibration"] = _record("vecchia.calibration", **calibration, ramp=3.0)
+    fields["calibration"] = _record("vecchia.calibration", **calibration, ramp=3.0, unchecked_trend=0.0)
 
 
 def _leaves(fields: Fields) -> None:
@@ -131,6 +138,7 @@ def _leaves(fields: Fields) -> None:
 _RESHAPED: dict[str, Callable[[Fields], None]] = {
     "classifier": _model,
     "ensemble": _model,
+    "ensemble.mixture": _mixture,
     "kriging": _kriging,
     "kriging.gradients": _kriging,
     "layout": _schema,

@@ -23,7 +23,10 @@ from jaxsurr.bases.indices import Indices
 from jaxsurr.classification.model import Classifier, Latent
 from jaxsurr.ensemble.members import MemberKernel
 from jaxsurr.ensemble.mixture import Component, Mixture
-from jaxsurr.ensemble.model import Ensemble, Output, Units
+from jaxsurr.ensemble.model import Ensemble, Output
+from jaxsurr.ensemble.outlier import Outlier
+from jaxsurr.ensemble.polynomial import SparseLegendre
+from jaxsurr.ensemble.units import Units
 from jaxsurr.gradients import GradientEnhanced, ObservedBasis, ObservedKernel
 from jaxsurr.kernels import algebra, composite, matern_family, nonstationary, periodicity, stationary
 from jaxsurr.kriging.model import Kriging
@@ -71,6 +74,7 @@ TAGS = {
     "basis.monomial": Declaration(families.Monomial, f"{_PRODUCT} recurrence"),
     "basis.observed": Declaration(ObservedBasis, "base"),
     "basis.polynomial": Declaration(families.Polynomial, f"{_PRODUCT} recurrence"),
+    "basis.sparse_legendre": Declaration(SparseLegendre, "degrees x_warp margin"),
     "trend": Declaration(Trend, "basis working_basis to_working to_basis dropped box"),
     # Kernels
     "kernel.blend": Declaration(matern_family.MaternBlend, f"{_STATIONARY} roughness"),
@@ -109,15 +113,17 @@ TAGS = {
     "batch": Declaration(Batch, "schema status models sizes"),
     "classifier": Declaration(
         Classifier,
-        f"{_MODEL} covariance systems roots log_evidence classes=labels link ignores_constant_inputs",
+        f"{_MODEL} covariance systems roots log_evidence sharpness classes=labels link "
+        "ignores_constant_inputs",
     ),
     "classifier.latent": Declaration(Latent, "kernel sigma2"),
     "ensemble": Declaration(Ensemble, f"{_MODEL} outputs member_names"),
     "ensemble.component": Declaration(
         Component, "posterior y_warp inflation loo_correction margin quadrature_nodes"
     ),
-    "ensemble.mixture": Declaration(Mixture, "members weights microscale_fraction disagreement"),
-    "ensemble.output": Declaration(Output, "units mixture known_noise"),
+    "ensemble.mixture": Declaration(Mixture, "members weights microscale_fraction ceiling disagreement"),
+    "ensemble.output": Declaration(Output, "units mixture known_noise outlier"),
+    "ensemble.outlier": Declaration(Outlier, "row error site radius"),
     "ensemble.units": Declaration(Units, "box lowest span"),
     "kriging": Declaration(Kriging, _KRIGING),
     "kriging.gradients": Declaration(GradientEnhanced, f"{_KRIGING} owners"),
@@ -127,10 +133,12 @@ TAGS = {
     "multifidelity": Declaration(
         MultiFidelity, f"{_MODEL} level alone weights", MultiFidelity.with_lower_at_runs
     ),
-    "multifidelity.level": Declaration(Level, "lower box rho posterior"),
+    "multifidelity.level": Declaration(Level, "lower box rho posterior inflation"),
     "stochastic": Declaration(Stochastic, f"{_MODEL} response log_variance replicates"),
     "vecchia": Declaration(Vecchia, f"{_MODEL} trend anchors residuals checked"),
-    "vecchia.calibration": Declaration(Calibration, "factor widening error_range2 checked_distance2 ramp"),
+    "vecchia.calibration": Declaration(
+        Calibration, "factor widening error_range2 checked_distance2 ramp unchecked_trend"
+    ),
     "vecchia.leaves": Declaration(Leaves, "rows points lower upper oversampling"),
     "vecchia.local": Declaration(
         LocalKriging,

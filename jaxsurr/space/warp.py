@@ -3,13 +3,13 @@
 `warp(u, a)` = log(1 + (eᵃ − 1)·u)/a is the logarithm of a shifted u, rescaled. A positive a stretches
 the low end, a negative one the high end, and zero changes nothing. Where the warped value is `margin`
 beyond [0, 1], the curve gives way to its tangent, so that it and its inverse are finite and increasing on the
-whole line.
+whole line. A strong warp does so sooner: once its slope has changed by e², but not within a quarter.
 """
 
 import jax.numpy as jnp
 from jax import Array
 
-MARGIN = 0.25  # of a new model, which keeps its own copy
+MARGIN = 1.5  # of a new model, which keeps its own copy
 
 
 def _over_x(function_value: Array, x: Array, coefficients: tuple[float, ...]) -> Array:
@@ -31,31 +31,28 @@ def _logrel(x: Array) -> Array:
     return _over_x(jnp.log1p(x), x, (1, -1 / 2, 1 / 3, -1 / 4, 1 / 5, -1 / 6))
 
 
+def _reach(a: Array, margin: float) -> Array | float:
+    """How far the curve goes beyond [0, 1]."""
+    return margin if margin <= 0.25 else jnp.maximum(2 / jnp.maximum(jnp.abs(a), 2 / margin), 0.25)
+
+
 def unwarp_slope(v: Array, a: Array, margin: float) -> Array:
     """The derivative of `unwarp` in v."""
-    return jnp.exp(a * jnp.clip(v, -margin, 1 + margin)) / exprel(a)
+    reach = _reach(a, margin)
+    return jnp.exp(a * jnp.clip(v, -reach, 1 + reach)) / exprel(a)
 
 
 def unwarp(v: Array, a: Array, margin: float) -> Array:
     """The inverse of `warp`: (e^{av} − 1)/(eᵃ − 1), and its tangents beyond the margin."""
-    inside = jnp.clip(v, -margin, 1 + margin)
+    reach = _reach(a, margin)
+    inside = jnp.clip(v, -reach, 1 + reach)
     return inside * exprel(a * inside) / exprel(a) + unwarp_slope(v, a, margin) * (v - inside)
 
 
 def warp(u: Array, a: Array, margin: float) -> Array:
     """The warped value of u, elementwise."""
-    stretch = exprel(a)
-    ends = [v * exprel(a * v) / stretch for v in (-margin, 1 + margin)]
+    stretch, reach = exprel(a), _reach(a, margin)
+    ends = [v * exprel(a * v) / stretch for v in (-reach, 1 + reach)]
     inside = jnp.clip(u, *ends)
     z = a * stretch * inside
     return stretch * (inside * _logrel(z) + (u - inside) / (1 + z))
-
-
-def warped_inputs(unit: Array, a: Array, margin: float) -> Array:
-    """Points (n, d) of the unit cube after each input's warp a, one number or (d,).
-
-    At a distance b beyond the cube and its margin, b³/(1 + b²) is added. Its slope tends to one, so far
-    points stay far on the side that the warp flattens.
-    """
-    beyond = unit - jnp.clip(unit, -margin, 1 + margin)
-    return warp(unit, jnp.reshape(a, (1, -1)), margin) + beyond**3 / (1 + beyond**2)

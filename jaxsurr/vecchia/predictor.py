@@ -1,6 +1,5 @@
 """Kriging of one output's residuals, at each point from the runs nearest to it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -42,15 +41,23 @@ class Calibration(Record):
     error_range2: Array  # the typical one
     checked_distance2: Array  # (2,): about the largest `nearest_distance2` among those errors
     ramp: float = static(default=_RAMP)  # at 1 + ramp times that, a factor below one has risen to one
+    unchecked_trend: float = static(default=1.0)  # the least share of the trend's variance that remains there
 
-    def at(self, local: LocalMoments) -> Array:
-        """The factor (m,) at each point. Well away from the runs, it no longer narrows the variance."""
+    def variances(self, local: LocalMoments) -> tuple[Array, Array]:
+        """The residual's variance (m,), and the factor (m,) on the trend's.
+
+        Well away from the runs, as between the lines of a sweep, no error has checked them. There the
+        calibration no longer narrows the variance, and the neighbours no longer take from the trend's.
+        """
         distance2 = local.nearest_distance2
         factor = self.factor * jnp.exp(
             jnp.interp(jnp.log(distance2[:, 0] + eps(distance2) ** 2), *self.widening)
         )
         beyond = jnp.clip((jnp.max(distance2 / self.checked_distance2[None], 1) - 1) / self.ramp, 0, 1)
-        return factor * jnp.maximum(1 / factor, 1) ** beyond
+        factor *= jnp.maximum(1 / factor, 1) ** beyond
+        return factor * local.relative_mse * local.sigma2, jnp.maximum(
+            factor * local.trend_fraction, self.unchecked_trend * beyond
+        )
 
 
 class LocalKriging(Record):
@@ -132,8 +139,8 @@ class LocalKriging(Record):
         The trend's error is the residual. Near the runs they show its size; far from them only the trend's
         own variance does.
         """
-        smooth = local.relative_mse * local.sigma2 + local.trend_fraction * of_trend
-        return self.calibration.at(local) * smooth + self.microscale_fraction * self.nugget
+        own, trend_factor = self.calibration.variances(local)
+        return own + trend_factor * of_trend + self.microscale_fraction * self.nugget
 
     def cross_covariance(
         self, a: tuple[Array, LocalMoments], b: tuple[Array, LocalMoments], of_trend: Array
@@ -142,13 +149,7 @@ class LocalKriging(Record):
 
         The exact one would cost O(neighbours²) a pair. The correlation exp(−d²/error_range2) stands for it.
         """
-
-        def outer_roots(variance: Callable[[LocalMoments], Array]) -> Array:
-            rows, columns = (jnp.sqrt(self.calibration.at(local) * variance(local)) for _, local in (a, b))
-            return jnp.outer(rows, columns)
-
+        rows, columns = (map(jnp.sqrt, self.calibration.variances(local)) for _, local in (a, b))
+        own, trend_factors = map(jnp.outer, rows, columns)
         distance2 = squared_distances(self.in_lengths(a[0]), self.in_lengths(b[0]))
-        own = jnp.exp(-distance2 / self.calibration.error_range2) * outer_roots(
-            lambda local: local.relative_mse * local.sigma2
-        )
-        return own + of_trend * outer_roots(lambda local: local.trend_fraction)
+        return jnp.exp(-distance2 / self.calibration.error_range2) * own + of_trend * trend_factors

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, close, slope
-from saved_models import CUSTOM, FIXTURES, combined_kernels
+from saved_models import CUSTOM, FIXTURES, combined_kernels, with_a_polynomial_and_an_outlier
 
 import jaxsurr as js
 
@@ -76,27 +76,29 @@ VERBS = {
 NEED_RUNS = "loo kfold update expected_improvement propose"
 # Each model, by the name of its fixture, and the verbs that refuse it.
 MODELS = {
-    "fit": "",
-    "fit-outputs": "",
+    "ensemble": "",
     "kriging-prior": "",
     "shared": "",
-    "residual": "",
     "combined": "",
     "ridge": "update",
     "gradients": "update",
     "stochastic": "update",
     "multifidelity": "update",
-    "vecchia": "",
     "vecchia-outputs": "",
     "many-kriging": NEED_RUNS,
     "plane": NEED_RUNS + " importance",
     "classifier": " ".join(set(VERBS) - {"predict_proba"}),
 }
 
+# A transformation meets a model only through the protocols. These verbs call every method of them, and are
+# transformed with every model. The rest, which are slow to compile, are with the simplest model of each kind.
+DIRECT = "predict predict_mean full_cov loo update predict_proba"
+SIMPLEST = "shared ridge plane"
+
 
 @cache
 def model_of(name):
-    made = {"plane": plane, "combined": combined_kernels}
+    made = {"plane": plane, "ensemble": with_a_polynomial_and_an_outlier, "combined": combined_kernels}
     return made[name]() if name in made else js.load(FIXTURES / f"models-1/{name}.jaxsurr")
 
 
@@ -134,6 +136,8 @@ def test_a_verb_gives_one_answer_however_it_is_called(name, verb, tmp_path):
     assert np.isfinite(expected).all()
     js.save(model, tmp_path / "model")
     assert (use(js.load(tmp_path / "model", CUSTOM | {"Plane": Plane}), POINTS) == expected).all()
+    if verb not in DIRECT.split() and name not in SIMPLEST.split():
+        return
     if verb == "update" and "vecchia" in name:
         with pytest.raises(ValueError, match="Fit it outside"):
             jax.jit(use)(model, POINTS)

@@ -15,8 +15,15 @@ import jaxsurr as js
 
 RECORDED = {name: json.loads((FIXTURES / f"models-1/{name}.json").read_text("utf-8")) for name in KINDS}
 ARGUMENTS = json.loads((FIXTURES / "manual-0.2.0.json").read_text("utf-8"))["arguments"]
-MENDED = {("vecchia", "weights")}  # which were the weights of its trend's rows
 QUICK = "attributes", "predictions"
+
+
+def is_mended(name, key):
+    """Whether an answer of the release was a fault: the changelog names both."""
+    has_warps = name.startswith(("fit", "composite", "subclasses", "many-fit", "anchored")) or name.endswith(
+        ("-fit", "fidelity", "fidelities", "vecchia-outputs")
+    )
+    return (name, key) == ("vecchia", "weights") or has_warps and key.startswith("far")
 
 
 def assert_same(found, recorded, tol):
@@ -39,7 +46,7 @@ def assert_same(found, recorded, tol):
 )
 def test_a_model_of_format_1_gives_its_recorded_answers(name, question):
     model = js.load(FIXTURES / f"models-1/{name}.jaxsurr", CUSTOM)
-    recorded = {key: value for key, value in RECORDED[name][question].items() if (name, key) not in MENDED}
+    recorded = {key: value for key, value in RECORDED[name][question].items() if not is_mended(name, key)}
     # The parameters are fixed, so only the rounding of the solves can differ. "linear" is in float32.
     assert_same(answer(question, model), recorded, 1e-5 if name == "linear" else 1e-7)
 

@@ -14,7 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import X_NEW, X, Y
-from saved_models import CUSTOM, FIXTURES, KINDS, combined_kernels, predictions, rational, waves
+from saved_models import (
+    CUSTOM,
+    FIXTURES,
+    KINDS,
+    combined_kernels,
+    predictions,
+    rational,
+    waves,
+    with_a_polynomial_and_an_outlier,
+)
 
 import jaxsurr as js
 from jaxsurr.saving import format1
@@ -61,7 +70,11 @@ def test_the_format_declares_every_field_and_the_models_use_every_tag():
         kind = declaration.kind
         fields = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
         assert set(fields) - {"lower_at_runs", "tables"} == set(declaration.attributes.values()), tag
-    models = *(js.load(path, CUSTOM) for path in FILES), combined_kernels()
+    models = (
+        *(js.load(path, CUSTOM) for path in FILES),
+        combined_kernels(),
+        with_a_polynomial_and_an_outlier(),
+    )
     described = json.dumps(Encoder().encode(models))
     assert [tag for tag in TAGS if f'"type": "{tag}"' not in described] == []
 
@@ -74,8 +87,8 @@ def test_the_upgrade_of_format_1_uses_none_of_the_package():
     ("name", "path", "field", "value"),
     [
         ("fit", "outputs mixture", "disagreement", 1.0),
-        ("fit-noisy", "outputs mixture members", "quadrature_nodes", 1),
-        ("fit-noisy", "outputs mixture members", "margin", 0.0),
+        ("fit-noisy", "outputs mixture members 0", "quadrature_nodes", 1),
+        ("fit-noisy", "outputs mixture members 0", "margin", 0.0),
         ("composite", "posterior common covariance kernel", "margin", 0.0),
         ("vecchia", "residuals", "pooling", 1.0),
     ],
@@ -84,7 +97,7 @@ def test_a_prediction_reads_its_constants_from_the_file(name, path, field, value
     def change(index):
         node = index["model"]
         for step in path.split():
-            node = node["fields"][step]
+            node = node[int(step)] if step.isdigit() else node["fields"][step]
         assert field in node["fields"]
         node["fields"][field] = value
 

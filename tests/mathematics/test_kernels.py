@@ -103,14 +103,15 @@ def test_close_points_far_from_the_origin_keep_their_digits():
     close(1 - K.matern(0.5, 1.0)(x)[0, 1], -np.expm1(-(2.0**-20)), 1e-9)
 
 
+@pytest.mark.parametrize("margin", [0.25, 1.5])
 @pytest.mark.parametrize("a", [-8.0, -1.0, 0.0, 8.0])
-def test_the_warp_rises_steadily_outside_the_box(a):
+def test_the_warp_goes_on_as_a_rising_line_outside_the_box(a, margin):
     u = np.linspace(-10, 11, 2101)
-    close(warping.unwarp(warping.warp(u, a, 0.25), a, 0.25), u)
-    moved = np.asarray(warping.warped_inputs(u[:, None], a, 0.25))[:, 0]
+    moved = np.asarray(warping.warp(u, a, margin))
+    close(warping.unwarp(moved, a, margin), u)
     assert (np.diff(moved) > 0).all()
-    assert -1e5 < moved[0] < -9 and 10 < moved[-1] < 1e5
     close(moved[[1000, 1100]], [0, 1])
+    close(np.diff(moved)[[0, -1]], np.diff(moved)[[100, -100]])
 
 
 @pytest.mark.parametrize(

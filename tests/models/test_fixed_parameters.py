@@ -71,7 +71,7 @@ def test_the_ensemble_predicts_the_average_of_its_warped_members(name):
     mixture, rows = pick(model.outputs.mixture, 0), []
     weights = np.asarray(mixture.weights)
     for index in np.flatnonzero(weights):
-        member = pick(mixture.members, index)
+        member = pick(mixture.members[0], index)
         kernel, a = member.posterior.covariance.kernel, float(member.y_warp)
         sigma2, nugget = float(member.posterior.sigma2), float(member.posterior.covariance.nugget)
         z = warp(y, a)
@@ -99,7 +99,7 @@ def test_the_ensemble_predicts_the_average_of_its_warped_members(name):
 def test_a_member_s_objective_is_the_restricted_density_of_y_under_its_prior(index):
     model = load("fit-noisy")
     x, y, *_ = unit_data(model)
-    problem = pick(model.outputs.mixture.members.posterior.problem, (0, 0))
+    problem = pick(model.outputs.mixture.members[0].posterior.problem, (0, 0))
     problem = problem.replace(runs=problem.runs.replace(y=np.resize(y, 40)))
     member = pick(members.members(problem, False), index)
     free, t = np.asarray(member.free), np.array(member.start)

@@ -48,7 +48,7 @@ def test_the_lower_level_s_errors_are_carried_up():
     )
     prediction = js.predict(model, X_NEW[:21], full_cov=True)
     close(prediction.mean, weights[:10].T @ high(HIGH), 1e-4)
-    close(prediction.cov, c[10:, 10:] - right.T @ weights, 1e-4)
+    close(prediction.cov, model.level.inflation * (c[10:, 10:] - right.T @ weights), 1e-4)
 
 
 def test_a_useless_level_does_no_harm():

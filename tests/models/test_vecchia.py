@@ -181,13 +181,14 @@ def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
     cluster = MANY * np.where(np.arange(590) < 560, 0.05, 1.0)[:, None]
     for x, function, largest in (
         (sweep, base_function, 0.1),
-        (sweep, wavy, np.inf),  # five lines need not resolve the waves, but the intervals must say so
+        # Five lines alias the waves, so rounding picks between an error of 0.08 and that of a flat predictor.
+        (sweep, wavy, 1.2),
         (cluster, base_function, 0.1),
         (cluster, wavy, 0.3),
     ):
         prediction = js.predict(js.vecchia.fit(x, function(x), anchors=40, progress=False), X_NEW)
         assert error(prediction.mean, function(X_NEW)) < largest
-        assert coverage(prediction, function(X_NEW)) > 0.8  # most of these points are far from any run
+        assert coverage(prediction, function(X_NEW)) > 0.9  # most of these points are far from any run
 
 
 def test_update_takes_in_new_runs():

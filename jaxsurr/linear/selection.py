@@ -1,0 +1,148 @@
+"""Choosing the terms of a sparse polynomial, by forward selection along a growing frontier, in fixed shapes.
+
+Each chosen term makes candidates of those one and two degrees above it in each input, and of those that move
+one of its degrees to another input. The candidate that takes most out of the residual is chosen next, and the
+path is cut where the corrected leave-one-out error is least.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxsurr._jax.numerics import dot, eps, rounding
+from jaxsurr._jax.pytree import choose
+
+SPAWN = 3  # candidates for each input that each term makes
+_PATIENCE = 20  # terms, beyond the best so far, after which the path ends
+_SPARE = 3  # runs that are left over at the least, to check the fit
+
+
+class Selection(NamedTuple):
+    """Some terms, in the order chosen. The first is the constant, and those from `size` on are unused."""
+
+    degrees: Array  # (most, d)
+    size: Array
+    charge: Array  # Σ log(candidates) over the choices: what naming these terms costs, as a log probability
+    errors: Array  # (n,): leave-one-out, of least squares on these terms
+    criterion: Array  # the log of the corrected sum of their squares
+
+
+def products(table: Array, degrees: Array) -> Array:
+    """The terms (n, p) with these degrees (p, d), from each input's polynomials (n, d, degree + 1)."""
+
+    def multiply(terms: Array, one_input: tuple[Array, Array]) -> tuple[Array, None]:
+        polynomials, degree = one_input
+        return terms * polynomials[degree.astype(int)], None
+
+    ones = jnp.ones((len(degrees), len(table)), table.dtype)
+    return lax.scan(multiply, ones, (jnp.moveaxis(table, 0, -1), degrees.T))[0].T
+
+
+def error_growth(rows: Array, count: Array, trace: Array, charge: Array) -> Array:
+    """The log of the factor by which the mean squared error at new points exceeds that of leave-one-out.
+
+    `trace` is that of (FᵀF)⁻¹, the mean leverage of new points if the terms are orthonormal over them. It
+    is large where the runs are clumped.
+    """
+    return jnp.log1p(trace) + charge / (rows - count + 1)
+
+
+class _Path(NamedTuple):
+    step: Array  # the number of terms so far
+    degrees: Array  # (most, d)
+    q: Array  # (most, n): an orthonormal basis for them, Q = F·U⁻¹
+    inverse: Array  # (most, most): U⁻ᵀ
+    residual: Array
+    charge: Array
+    pool: Array  # (most + 1, spawn, n): the candidates that each term has made
+    pool_degrees: Array  # (most + 1, spawn, d)
+    unexplained: Array  # (most + 1, spawn): the squared part of each that Q does not span; zero for none
+    best: Selection
+
+
+def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Selection:
+    """At most `most` terms for y (n,). It has no derivative.
+
+    Args:
+        table: (n, d, degree + 1), each input's polynomials at the runs, orthonormal over its distribution.
+        mask: (n,), zero in rows to leave out.
+        highest: (d,), the highest degree to try in each input.
+    """
+    table, y, mask, highest = lax.stop_gradient((table, y, mask, highest))
+    (n, d, _), dtype, rows = table.shape, y.dtype, mask.sum()
+    identity, spawn = jnp.eye(d, dtype=np.int16), SPAWN * d
+    negligible, floor = eps(y) ** 0.5 * rows, rows * (10 * rounding(y)) ** 2
+
+    def candidates(degrees: Array, q: Array) -> tuple[Array, Array]:
+        """The values (c, n) of terms, and the squared part of each that Q does not span."""
+        values = products(table, jnp.minimum(degrees, table.shape[2] - 1)).T * mask[None]
+        left = jnp.sum(values**2, 1) - jnp.sum(dot(values, q.T) ** 2, 1)
+        return values, jnp.where((degrees <= highest[None]).all(1), left, 0.0)
+
+    def grow(path: _Path) -> _Path:
+        gains = dot(path.pool, path.residual) ** 2 / jnp.maximum(path.unexplained, negligible)
+        # Of terms that the runs cannot tell apart, the one of lowest degree is taken.
+        gains *= 1 - 0.01 * path.pool_degrees.sum(-1).astype(dtype)
+        usable = path.unexplained > negligible
+        gains = jnp.where(path.step == 0, path.pool_degrees.sum(-1) == 0, gains)  # the constant comes first
+        choice = jnp.unravel_index(jnp.argmax(jnp.where(usable, gains, -1.0)), gains.shape)
+        term, degrees = path.pool[choice], path.pool_degrees[choice]
+
+        overlap = dot(path.q, term)
+        rest = term - dot(overlap, path.q)
+        rest -= dot(dot(path.q, rest), path.q)  # twice is enough to keep Q orthogonal
+        norm = jnp.linalg.norm(rest)
+        q = path.q.at[path.step].set(rest / norm)
+        inverse = path.inverse.at[path.step].set((-dot(overlap, path.inverse)).at[path.step].add(1) / norm)
+        residual = path.residual - q[path.step] * dot(q[path.step], path.residual)
+
+        # Two degrees pass over a term that a symmetry makes zero, and a move leads from a² to a·b.
+        lowered = jnp.maximum(degrees - identity[jnp.argmax(degrees)], 0)
+        raised = jnp.concatenate(
+            [degrees[None] + identity, degrees[None] + 2 * identity, lowered[None] + identity]
+        )
+        spawned, left = candidates(raised, q)
+        unexplained = (path.unexplained - dot(path.pool, q[path.step]) ** 2).at[choice].set(0)
+        unexplained = unexplained.at[path.step].set(left)
+
+        count, charge = path.step + 1, path.charge + jnp.log(usable.sum(dtype=dtype)) * (path.step > 0)
+        chosen = path.degrees.at[path.step].set(degrees)
+        errors = residual / jnp.maximum(1 - jnp.sum(q**2, 0), eps(y) ** 0.5)
+        growth = error_growth(rows, count.astype(dtype), jnp.sum(inverse**2), charge)
+        latest = Selection(chosen, count, charge, errors, jnp.log(jnp.sum(errors**2) + floor) + growth)
+        pool, pool_degrees = path.pool.at[path.step].set(spawned), path.pool_degrees.at[path.step].set(raised)
+        best = choose(latest.criterion < path.best.criterion, latest, path.best)
+        return _Path(count, chosen, q, inverse, residual, charge, pool, pool_degrees, unexplained, best)
+
+    def goes_on(path: _Path) -> Array:
+        hopeful = path.step < 2 * path.best.size + _PATIENCE
+        room = (path.step < most) & ((path.step < rows - _SPARE) | (path.step == 0))
+        return (
+            hopeful
+            & room
+            & jnp.any(path.unexplained > negligible)
+            & (jnp.sum(path.residual**2) >= floor * path.step)
+        )
+
+    def zeros(*shape: int) -> Array:
+        return jnp.zeros(shape, dtype)
+
+    # The pool starts with the constant, and with main effects that the frontier could be slow to reach.
+    higher = jnp.concatenate([degree * identity for degree in range(3, 3 + SPAWN)])
+    values, left = candidates(higher, zeros(1, n))
+    degrees, none = jnp.zeros((most, d), np.int16), jnp.zeros((), int)
+    start = _Path(
+        none,
+        degrees,
+        zeros(most, n),
+        zeros(most, most),
+        y * mask,
+        zeros(),
+        zeros(most + 1, spawn, n).at[0, 0].set(mask).at[most].set(values),
+        jnp.zeros((most + 1, spawn, d), np.int16).at[most].set(higher),
+        zeros(most + 1, spawn).at[0, 0].set(rows).at[most].set(left),
+        Selection(degrees, none + 1, zeros(), y * mask, zeros() + jnp.inf),
+    )
+    return lax.while_loop(goes_on, grow, start).best
