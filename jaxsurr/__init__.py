@@ -30,7 +30,9 @@ from jaxsurr import (
     vecchia,
 )
 from jaxsurr._default import fit
+from jaxsurr._jax.settings import setup
 from jaxsurr._model.prediction import Prediction, predict, predict_mean
+from jaxsurr._model.predictor import predictor
 from jaxsurr._model.updating import update
 from jaxsurr.analysis.cross_validation import kfold, loo
 from jaxsurr.analysis.propagation import propagate
@@ -67,11 +69,13 @@ __all__ = [
     "optimize",
     "predict",
     "predict_mean",
+    "predictor",
     "propagate",
     "propose",
     "read_checkpoint",
     "refine",
     "save",
+    "setup",
     "sobol_indices",
     "stochastic",
     "update",

@@ -41,7 +41,7 @@ def fit(
         exact: True never approximates, and takes up to 10,000 runs. None approximates above 2,000, unless
             the data are traced by `jit`, `vmap` or `grad`. False always does.
         mesh: a `jax.sharding.Mesh`, over whose devices the approximation's work is spread.
-        progress: show a progress bar, if there are more than 2,000 runs to approximate.
+        progress: show a progress bar, if the fit takes more than a few seconds.
         dtype: `jnp.float32`, for devices without float64.
 
     Returns:
@@ -57,5 +57,5 @@ def fit(
     if exact is None:
         exact = schema.rows <= MOST_EXACT or not is_eager(runs, tolerance)
     if exact:
-        return ensemble.fit_runs(runs, schema, tolerance, robust=True)
+        return ensemble.fit_runs(runs, schema, tolerance, robust=True, shown=progress)
     return fitting.fit_runs(runs, schema, MOST_EXACT, tol=tolerance, mesh=mesh, progress=progress)

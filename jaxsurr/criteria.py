@@ -19,7 +19,7 @@ from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pytree import is_eager
 from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_model_with_runs, as_regression_model
-from jaxsurr._model.prediction import means, predict
+from jaxsurr._model.prediction import predict
 
 __all__ = [
     "mse",
@@ -62,10 +62,7 @@ def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike | None =
     model = as_regression_model(model)
     points = None if reference is None else checks.points(reference, model.schema, "reference")[0]
     if points is None or _only_exact_runs(model, points):
-        box = model.extent
-        points = box.from_unit(
-            designs.shifted_sobol(_REFERENCE, len(box.lower), jax.random.key(0), box.lower.dtype)
-        )
+        points = designs.sobol_in(model.extent, _REFERENCE, jax.random.key(0))
     return _imse_reduction(model, *checks.points(x_new, model.schema), points)
 
 
@@ -85,7 +82,7 @@ def log_improvement(gain: Array, std: Array) -> Array:
 @jit()
 def _lowest(model: HasRuns) -> Array:
     # By its place: the derivative of `jnp.min` is NaN where XLA computes the values twice and rounds apart.
-    values = means(model, model.sites)
+    values = model.means(model.sites)
     return model.schema.squeeze(jnp.take_along_axis(values, jnp.argmin(values, 0)[None], 0)[0])
 
 

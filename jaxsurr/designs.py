@@ -4,18 +4,18 @@
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
-from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.pytree import is_concrete, on_host
 from jaxsurr.space.box import Box
 
 __all__ = ["random", "grid", "chebyshev", "latin_hypercube", "sobol", "accept_reject"]
@@ -103,10 +103,23 @@ def _sobol_points(n: int, d: int, seed: int | list[int] | None) -> np.ndarray:
     return sequence.random_base2((n - 1).bit_length())[:n]
 
 
-def shifted_sobol(n: int, d: int, key: Array, dtype: DTypeLike) -> Array:
-    """n Sobol points of the unit cube whose binary digits are flipped at random, so the key may be traced."""
-    digits = (_sobol_points(n, d, 0) * 2**32).astype(np.uint32)
-    return ((digits ^ jax.random.bits(key, (1, d), np.uint32)).astype(dtype) + 0.5) / 2.0**32
+@jit("d", once=True)
+def _flips(key: Array, stream: Array, d: int) -> Array:
+    return jax.random.bits(jax.random.fold_in(key, stream), (1, d), np.uint32)
+
+
+@lru_cache(8)
+def _sobol_digits(n: int, d: int) -> np.ndarray:
+    return (_sobol_points(n, d, 0) * 2**32).astype(np.uint32)
+
+
+def sobol_in(box: Box, n: int, key: Array, stream: Array | int = 0) -> Array:
+    """n Sobol points of a box, whose binary digits are flipped at random so that the key may be traced.
+
+    Each `stream` of a key has flips of its own.
+    """
+    digits = _sobol_digits(n, len(box.lower)) ^ on_host(_flips(key, stream, len(box.lower)))
+    return on_host(box).within((digits.astype(box.lower.dtype) + 0.5) / 2.0**32)
 
 
 def sobol(bounds: ArrayLike, n: int, *, key: Array | None = None) -> Array:

@@ -13,10 +13,12 @@ from jaxsurr._jax.batching import map_rows
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import Record, in_type
+from jaxsurr._jax.stages import staged
 from jaxsurr._model.base import Model, Moments
 from jaxsurr._model.boundary import as_box, as_regression_model
+from jaxsurr._model.compiled import Compiled
 from jaxsurr._model.outputs import map_outputs, outputs_first, outputs_last
-from jaxsurr._model.prediction import over_points, predict
+from jaxsurr._model.prediction import as_result, over_points, predict
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.space.box import Box
 
@@ -105,49 +107,52 @@ class Paths(Record):
 
     def at(self, x: Array) -> Array:
         """The paths (m, count, k) at checked points x (m, d)."""
-
-        def of_output(
-            lower: Array, errors: Array, covariance: Array, variance: Array, typical: Array
-        ) -> Array:
-            # The last feature is negligible but far from the support, where it alone is left.
-            far = 0.03 * variance / jnp.sqrt(variance + typical)
-            features = jnp.concatenate([factors.solve_lower(lower, covariance), far[None]])
-            # Between its points the support explains too little, so each variance is made up to the model's.
-            floor = 1e-5 * typical
-            stretch = jnp.sqrt((variance + floor) / (jnp.sum(features**2, 0) + floor))
-            return dot(errors, features).T * stretch[:, None]
-
-        def of_points(model: Model, x: Array) -> Array:
-            moments = model.moments(x)
-            covariance = outputs_first(model.cross_covariance(self.support, moments))
-            variances = moments.var.T, self.support.var.mean(0)
-            errors = map_outputs(of_output, self.lower, self.errors, covariance, *variances)
-            return moments.mean[:, None] + outputs_last(errors)
-
-        return over_points(of_points, self.model, x, width=self.lower.shape[1] + self.errors.shape[1])
+        moments = self.model.moments(x)
+        covariance = self.model.cross_covariance(self.support, moments)
+        return _kriged(self.lower, self.errors, self.support.var, covariance, moments.mean, moments.var)
 
     def __call__(self, x_new: ArrayLike) -> Array:
         """The paths (count, m), or (count, m, k) for several outputs. One point (d,) gives no m axis."""
         x, single = checks.points(x_new, self.model.schema)
-        return _values(self, x, single)
+        values = over_points(Paths.at, self, x, self.model.width + self.lower.shape[1] + self.errors.shape[1])
+        return as_result(values if single else values.swapaxes(0, 1), self.model.schema, single)
 
 
-@jit("single")
-def _values(paths: Paths, x: Array, single: bool) -> Array:
-    values = paths.model.schema.squeeze(paths.at(x))
-    return values[0] if single else values.swapaxes(0, 1)
+@jit()
+def _kriged(
+    lower: Array, errors: Array, at_support: Array, covariance: Array, mean: Array, var: Array
+) -> Array:
+    """Paths at m points, from the variances (s, k) at the support and its covariances (s, m, k) with them."""
+
+    def of_output(lower: Array, errors: Array, covariance: Array, variance: Array, typical: Array) -> Array:
+        # The last feature is negligible but far from the support, where it alone is left.
+        far = 0.03 * variance / jnp.sqrt(variance + typical)
+        features = jnp.concatenate([factors.solve_lower(lower, covariance), far[None]])
+        # Between its points the support explains too little, so each variance is made up to the model's.
+        floor = 1e-5 * typical
+        stretch = jnp.sqrt((variance + floor) / (jnp.sum(features**2, 0) + floor))
+        return dot(errors, features).T * stretch[:, None]
+
+    drawn = map_outputs(of_output, lower, errors, outputs_first(covariance), var.T, at_support.mean(0))
+    return mean[:, None] + outputs_last(drawn)
 
 
-@jit("count", "points")
+@jit("count", once=True)
+def _at_support(covariance: Array, dof: Array | None, count: int, key: Array) -> tuple[Array, Array]:
+    points, _, outputs = covariance.shape
+    covariances, draw = outputs_first(covariance), jax.random.split(key)[1]
+    errors = _standard_by_output(draw, (outputs, count, points + 1), dof, covariance.dtype)
+    return map_rows(_factor, (covariances + covariances.mT) / 2), errors
+
+
+@staged("count", "points")
 def paths_in(model: Model, box: Box, count: int, points: int, key: Array) -> Paths:
     """`paths`, for checked arguments."""
-    place, draw = jax.random.split(key)
-    support = model.moments(
-        box.from_unit(designs.shifted_sobol(points, len(box.lower), place, box.lower.dtype))
+    model = Compiled.of(model)
+    support = model.moments(designs.sobol_in(box, points, key, 0))
+    return Paths(
+        model, support, *_at_support(model.cross_covariance(support, support), model.dof, count, key)
     )
-    covariances = outputs_first(model.cross_covariance(support, support))
-    errors = _standard_by_output(draw, (len(covariances), count, points + 1), model.dof, box.lower.dtype)
-    return Paths(model, support, map_rows(_factor, (covariances + covariances.mT) / 2), errors)
 
 
 def paths(

@@ -140,8 +140,9 @@ class MultiFidelity(CrossValidated):
 
     def cross_covariance(self, a: Moments, b: Moments) -> Array:
         level, alone, deviations = zip(a.parts, b.parts, strict=True)
+        between = averaging.between_models(self.weights, *deviations)
         within = self.level.cross_covariance(*level), SingleOutput(self.alone).cross_covariance(*alone)
-        return averaging.cross_covariance(self.weights, jnp.stack(within), *deviations)[..., None]
+        return (self.weights[0] * within[0] + self.weights[1] * within[1] + between)[..., None]
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         mean, variance, _ = averaging.mean_and_variance(

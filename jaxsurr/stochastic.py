@@ -69,6 +69,9 @@ class Stochastic(CrossValidated):
     def mean(self, x: Array) -> Array:
         return self.response.mean(x)
 
+    def pruned(self) -> Model:
+        return self.response.pruned()
+
     def moments(self, x: Array) -> Moments:
         return self.response.moments(x)
 

@@ -11,7 +11,7 @@ from jaxsurr._checks.alignment import same_row_order
 from jaxsurr._checks.tables import as_runs, numbered_outputs
 from jaxsurr._checks.values import array, by_name, columns_of, names, per_row, precision, row_mask
 from jaxsurr._jax.pytree import is_concrete
-from jaxsurr._model.padding import stack
+from jaxsurr._jax.stages import stack
 from jaxsurr._model.schema import Schema
 
 

@@ -25,7 +25,7 @@ from jaxsurr._checks.values import (
     row_mask,
     some_rows,
 )
-from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._jax.pytree import choose, is_concrete, on_host
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
 from jaxsurr._model.schema import Schema
@@ -164,9 +164,9 @@ def bounds(limits: Any, schema: Schema, default: Callable[[], Box]) -> Box:
         box = default()
         for name, pair in (limits or {}).items():
             j, given = position("each name in bounds", name, schema.labels), Box.of("bounds", pair)
-            box = jax.tree.map(lambda ends, end, j=j: ends.at[j].set(end.astype(ends.dtype)[0]), box, given)
-        return box
-    box = Box.of("bounds", limits)
+            box = choose(np.arange(schema.inputs) == j, given, on_host(box))
+    else:
+        box = Box.of("bounds", limits)
     if len(box.lower) != schema.inputs:
         raise ValueError(f"bounds has shape {(len(box.lower), 2)}, but the model has {schema.inputs} inputs")
     return jax.tree.map(lambda ends: array("bounds", ends, precision(schema.dtype)), box)

@@ -99,7 +99,7 @@ class Posterior(Record):
         error, variance = self.system.held_out(folds)
         mse = (variance - self.problem.diagonal(self.covariance)) * self.problem.runs.mask
         mean, variance = self.problem.runs.y - self.problem.scale * error, self._variance(mse)
-        return mean, variance + self.row_noise if noisy else variance
+        return mean, variance + noisy * self.row_noise
 
     def extended(self, runs: Runs, at: Array, count: int, nugget_weights: Array | None = None) -> Self:
         """The posterior on `runs`: the old rows, `count` new ones from row `at` on, then only masked rows."""

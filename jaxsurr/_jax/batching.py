@@ -1,6 +1,7 @@
 """Applying a function to many independent rows: in bounded memory, and on many devices."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -9,15 +10,17 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
+from jaxsurr._jax.compile import by_platform
 from jaxsurr._jax.pytree import PyTree, is_concrete, pick
 
 T = TypeVar("T")
 
 _SYMBOLIC_CHUNK = 32  # rows: the least that an exported program computes
-_AT_ONCE = 2**25  # numbers that the rows of one batch may hold on an accelerator
+AT_ONCE = 2**25  # numbers that the rows of one batch may hold on an accelerator
 
 
-def _count(rows: PyTree) -> int:
+def row_count(rows: PyTree) -> int:
+    """The length of the arrays in a pytree of rows."""
     return jax.tree.leaves(rows)[0].shape[0]
 
 
@@ -30,7 +33,7 @@ def _filled(rows: PyTree, count: int) -> PyTree:
 
 def _in_symbolic_chunks(function: Callable[[PyTree], T], rows: PyTree, size: int) -> T:
     """`in_chunks` for a count that `jax.export` leaves open. The function sees only chunks of known size."""
-    total = _count(rows)
+    total = row_count(rows)
     places = jnp.arange((total + size - 1) // size)[:, None] * size + np.arange(size)[None]
     results = lax.map(jax.checkpoint(function), pick(rows, jnp.minimum(places, total - 1)))
     return jax.tree.map(lambda leaf: leaf[jnp.divmod(jnp.arange(total), size)], results)
@@ -38,7 +41,7 @@ def _in_symbolic_chunks(function: Callable[[PyTree], T], rows: PyTree, size: int
 
 def in_chunks(function: Callable[[PyTree], T], rows: PyTree, size: int) -> T:
     """`function(rows)` for a function of independent rows, with about `size` rows in memory at a time."""
-    total = _count(rows)
+    total = row_count(rows)
     if jax.export.is_symbolic_dim(total):
         return _in_symbolic_chunks(function, rows, min(size, _SYMBOLIC_CHUNK))
     if total <= size:
@@ -54,7 +57,7 @@ def in_chunks(function: Callable[[PyTree], T], rows: PyTree, size: int) -> T:
 
 def map_rows(function: Callable[[PyTree], T], rows: PyTree) -> T:
     """`lax.map`, with no loop to compile for a single row."""
-    if _count(rows) > 1:
+    if row_count(rows) > 1:
         return lax.map(function, rows)
     return jax.tree.map(lambda leaf: leaf[None], function(pick(rows, 0)))
 
@@ -65,13 +68,19 @@ def map_in_batches(function: Callable[[PyTree], T], rows: PyTree, width: int, on
     An accelerator takes as many rows under `vmap` as fit in its share of memory. A CPU takes `on_cpu` at a
     time, since it gains little from a batch, and loses its cache.
     """
-    size = on_cpu if jax.default_backend() == "cpu" else max(_AT_ONCE // width, 1)
-    return map_rows(function, rows) if size == 1 else in_chunks(jax.vmap(function), rows, size)
+    function = jax.jit(function)  # traced once for both platforms
+
+    def in_batches(size: int) -> Callable[[PyTree], T]:
+        if size == 1:
+            return partial(map_rows, function)
+        return partial(in_chunks, jax.vmap(function), size=size)
+
+    return by_platform(in_batches(on_cpu), in_batches(max(AT_ONCE // width, 1)), rows)
 
 
 def shard_rows(function: Callable[[PyTree, PyTree], T], shared: PyTree, rows: PyTree, mesh: Mesh | None) -> T:
     """`function(shared, rows)`, with the rows divided among the devices of a mesh. All get every result."""
-    total = _count(rows)
+    total = row_count(rows)
     if mesh is None or not total:
         return function(shared, rows)
     # Within `jax.set_mesh`, the mesh must be the one that is set. Elsewhere its axes must not be explicit.

@@ -1,14 +1,15 @@
-"""How the package's functions meet XLA's CPU back end: sooner compiled, and batched without stalling."""
+"""How the package's functions meet XLA: soon compiled, shaped for the platform, and safe to batch."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar
 
 import jax
-from jax import lax
+import numpy as np
+from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxsurr._jax.pytree import Record, is_eager
+from jaxsurr._jax.pytree import PyTree, Record, is_eager
 
 T = TypeVar("T")
 
@@ -18,21 +19,56 @@ if jax.__version_info__ <= (0, 10, 2):  # later versions lack this option
     OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
-def jit(*static: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+# The platform that is compiled for, where an eager call knows it. JAX's caches tell its values apart.
+PLATFORM: Any = jax.make_user_context(None)
+
+_SMALL = 256  # rows, up to which a program that runs once takes longer to optimise than to run
+
+
+def platform_of(*trees: PyTree) -> str:
+    """The platform on which an eager call with these arguments runs."""
+    if PLATFORM.value or jax.default_backend() == "cpu":  # which is the default only if there is no other
+        return PLATFORM.value or "cpu"
+    held = [leaf for leaf in jax.tree.leaves(trees) if isinstance(leaf, Array)]
+    return next(iter((held[0] if held else jax.device_put(0)).devices())).platform
+
+
+def by_platform(on_cpu: Callable[..., T], elsewhere: Callable[..., T], *arguments: PyTree) -> T:
+    """One of two ways to the same result. Under a caller's `jit` both are traced, and lowering chooses."""
+    if PLATFORM.value is None:
+        return lax.platform_dependent(*arguments, cpu=on_cpu, default=elsewhere)
+    return (on_cpu if PLATFORM.value == "cpu" else elsewhere)(*arguments)
+
+
+def without_labels(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Arguments whose records have lost their labels, which would each cause a compilation."""
+    return tuple(each.unlabelled() if isinstance(each, Record) else each for each in arguments)
+
+
+def jit(*static: str, once: bool = False) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """`jax.jit` with `static` arguments, and with `OPTIONS` where it is outermost, as JAX requires.
 
-    Records among the positional arguments lose their labels, which would each cause a compilation.
+    A program that runs only `once` for a user's call is not optimised at all while its arrays are small.
     """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        nested = jax.jit(function, static_argnames=static)
-        outermost = jax.jit(function, static_argnames=static, compiler_options=OPTIONS)
+        plain, optimised, unoptimised = (
+            jax.jit(function, static_argnames=static, compiler_options=options)
+            for options in (None, OPTIONS, OPTIONS | {"xla_backend_optimization_level": 0})
+        )
 
         @wraps(function)
         def call(*arguments: Any, **named: Any) -> Any:
-            arguments = tuple(each.unlabelled() if isinstance(each, Record) else each for each in arguments)
-            eager = jax.default_backend() == "cpu" and is_eager(arguments, named)
-            return (outermost if eager else nested)(*arguments, **named)
+            arguments = without_labels(arguments)
+            if not is_eager(arguments, named):
+                return plain(*arguments, **named)
+            platform = platform_of(arguments)
+            small = once and all(
+                max(np.shape(leaf), default=0) <= _SMALL for leaf in jax.tree.leaves(arguments)
+            )
+            program = plain if platform != "cpu" else unoptimised if small else optimised
+            with PLATFORM(platform):
+                return program(*arguments, **named)
 
         return call
 

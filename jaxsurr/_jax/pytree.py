@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.extend.core import get_opaque_trace_state
 
 PyTree: TypeAlias = Any  # arrays in any nesting of tuples, dicts and records
 T = TypeVar("T")
@@ -74,14 +75,33 @@ class Record:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
 
 
+with jax.core.eval_context():
+    _TOP_LEVEL = get_opaque_trace_state()
+
+
+def _at_top_level() -> bool:
+    """Whether no transformation is under way, which is quicker to ask than whether a model holds a tracer."""
+    return get_opaque_trace_state() == _TOP_LEVEL
+
+
 def is_concrete(*trees: PyTree) -> bool:
     """Whether values can be read now, as opposed to being traced by `jit`, `vmap` or `grad`."""
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return _at_top_level() or not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
 def is_eager(*trees: PyTree) -> bool:
     """Whether values can be read now, and so can what is computed from them, unlike constants under `jit`."""
-    return is_concrete(trees, jax.device_put(0))
+    return _at_top_level() or is_concrete(trees, jax.device_put(0))
+
+
+def namespace(*trees: PyTree) -> Any:
+    """NumPy for values that can be read now, which spares compiling each operation; otherwise `jax.numpy`."""
+    return np if is_concrete(trees) else jnp
+
+
+def on_host(tree: T) -> T:
+    """A pytree in NumPy arrays, if its values can be read now."""
+    return jax.tree.map(np.asarray, tree) if is_concrete(tree) else tree
 
 
 def owned(tree: T) -> T:
@@ -101,4 +121,4 @@ def pick(tree: T, index: int | Array | np.ndarray) -> T:
 
 def choose(condition: Array, a: T, b: T) -> T:
     """The pytree a where `condition` holds, else b."""
-    return jax.tree.map(partial(jnp.where, condition), a, b)
+    return jax.tree.map(partial(namespace(condition, a, b).where, condition), a, b)

@@ -4,7 +4,6 @@ With Δᵢ = meanᵢ − mean, the covariance is Σ wᵢ·(Cᵢ + disagreement·
 of the mixture distribution.
 """
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxsurr._jax.numerics import dot
@@ -19,9 +18,6 @@ def mean_and_variance(
     return mean, dot(weights, variances + disagreement * deviations**2), deviations
 
 
-def cross_covariance(
-    weights: Array, covariances: Array, deviations: Array, others: Array, disagreement: float = 1.0
-) -> Array:
-    """The covariance (m, m′), from each model's (q, m, m′) and from Δ at the two sets of points."""
-    within = jnp.sum(weights[:, None, None] * covariances, 0)
-    return within + disagreement * dot(deviations.T * weights[None], others)
+def between_models(weights: Array, deviations: Array, others: Array) -> Array:
+    """Σ wᵢ·ΔᵢΔᵢᵀ (m, m′), from Δ at two sets of points."""
+    return dot(deviations.T * weights[None], others)

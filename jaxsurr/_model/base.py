@@ -13,10 +13,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
 from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.pytree import PyTree, Record, is_concrete, label, static
+from jaxsurr._jax.pointwise import over_points
+from jaxsurr._jax.pytree import PyTree, Record, is_concrete, label, on_host, static
+from jaxsurr._jax.stages import staged
 from jaxsurr._model import text
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.importance import total_effects
@@ -115,6 +118,14 @@ class Model(Fitted):
         """The predicted response (m, k). Override it if that is cheaper than `moments`."""
         return self.moments(x).mean
 
+    def means(self, x: Array, mesh: Mesh | None = None) -> Array:
+        """`mean` at any number of points, in bounded memory."""
+        return over_points(_mean, self, x, self.width, mesh)
+
+    def pruned(self) -> "Model":
+        """A model of the same `mean`, without the parts that these values make idle."""
+        return self
+
     def noise_variance(self, x: Array, moments: Moments) -> Array:
         """What the noise of one new observation adds (m, k) to the variance in the `moments` of x."""
         return jnp.zeros_like(moments.var)
@@ -140,13 +151,12 @@ class Model(Fitted):
 
     def covariance(self, x: Array, moments: Moments, noisy: bool) -> Array:
         """The matrices (m, m, k) whose diagonals are `variance`."""
-        matrix, rows = self.cross_covariance(moments, moments), np.arange(len(x))
-        return ((matrix + matrix.swapaxes(0, 1)) / 2).at[rows, rows].set(self.variance(x, moments, noisy))
+        return _with_diagonal(self.cross_covariance(moments, moments), self.variance(x, moments, noisy))
 
     def mse_reduction(self, x: Array, reference: Moments) -> Array:
         """How far (m, k) one more run at each point would lower the mean MSE over the `reference` points."""
         moments = self.moments(x)
-        return jnp.mean(self.cross_covariance(moments, reference) ** 2, 1) / self.variance(x, moments, True)
+        return _mse_reduction(self.cross_covariance(moments, reference), self.variance(x, moments, True))
 
 
 class HasRuns(Model):
@@ -161,8 +171,7 @@ class HasRuns(Model):
     @property
     def sites(self) -> Array:
         """The inputs (n, d) of `runs`, with a run in use in place of each masked row."""
-        mask = self.runs.mask
-        return self.runs.x[jnp.where(mask > 0, jnp.arange(len(mask)), jnp.argmax(mask))]
+        return self.runs.sites
 
     @property
     def extent(self) -> Box:
@@ -191,7 +200,7 @@ class HasRuns(Model):
     @batched_property
     def importance(self) -> Array:
         """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
-        return _importance(self)
+        return jax.device_put(self.schema.squeeze(_importance(self)))
 
 
 class CrossValidated(HasRuns):
@@ -199,7 +208,10 @@ class CrossValidated(HasRuns):
 
     @abstractmethod
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-        """`mean_and_variance` (n, k) at each run, from the runs outside its fold; with None, all others."""
+        """`mean_and_variance` (n, k) at each run, from the runs outside its fold; with None, all others.
+
+        `noisy` may be traced, so multiply the noise by it.
+        """
 
 
 class Updatable(HasRuns):
@@ -218,11 +230,34 @@ class HasExpansion(Model):
         """The model in the Legendre polynomials of a box, or None if it is no polynomial."""
 
 
+def _mean(model: Model, x: Array) -> Array:
+    return model.mean(x)
+
+
 @jit()
+def _mse_reduction(covariance: Array, variance: Array) -> Array:
+    return jnp.mean(covariance**2, 1) / variance
+
+
+@jit(once=True)
+def _with_diagonal(matrix: Array, diagonal: Array) -> Array:
+    on_diagonal = jnp.eye(len(matrix), dtype=bool)[:, :, None]
+    return jnp.where(on_diagonal, diagonal[None], (matrix + matrix.swapaxes(0, 1)) / 2)
+
+
+@jit(once=True)
 def _noise(model: HasRuns) -> Array:
     return model.schema.squeeze(model.mean_noise())
 
 
-@jit()
+@staged()
 def _importance(model: HasRuns) -> Array:
-    return model.schema.squeeze(total_effects(model.mean, model.runs))
+    return total_effects(model.means, on_host(model.runs))
+
+
+@jit(once=True)
+def held_out(model: CrossValidated, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
+    """`model.held_out`, compiled, with NaN in the masked rows."""
+    return jax.tree.map(
+        lambda values: jnp.where(model.runs.mask[:, None] > 0, values, jnp.nan), model.held_out(folds, noisy)
+    )

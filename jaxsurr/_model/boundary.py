@@ -1,16 +1,22 @@
 """Where a user's call meets compiled code: a model's check on the way in, and its labels on the way out."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
 import numpy as np
 
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax import progress
+from jaxsurr._jax.threads import blas_threads_for
 from jaxsurr._model.base import Fitted, HasRuns, Model
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
 
 AnyFitted = TypeVar("AnyFitted", bound=Fitted)
+
+_MANY_ROWS = 400
 
 
 def as_single(model: AnyFitted) -> AnyFitted:
@@ -50,3 +56,18 @@ def raise_or_attach_schema(model: AnyFitted, schema: Schema) -> AnyFitted:
     """A model fresh from compiled code, with its schema; or its failure as an error, if that can be read."""
     model.status.raise_if_failed()
     return model.replace(schema=schema)
+
+
+@contextmanager
+def working(title: str | None, rows: int) -> Iterator[None]:
+    """The scope of a call's work on matrices of so many rows: its progress bar, and the threads that suit it.
+
+    With few rows any wait is the compiler's, of which a log file need not hear.
+    """
+    with progress.task(title, in_logs=rows > _MANY_ROWS), blas_threads_for(rows):
+        yield
+
+
+def fitting(schema: Schema, shown: bool = True) -> AbstractContextManager[None]:
+    """`working` for a fit."""
+    return working(f"Fitting {schema.rows:,} runs" if shown else None, schema.rows)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxsurr._jax.numerics import eps
-from jaxsurr._jax.pytree import Record
+from jaxsurr._jax.pytree import Record, namespace, on_host
 from jaxsurr._model.noise import Noise
 from jaxsurr.kernels._pairwise import squared_distances
 from jaxsurr.space.box import Box
@@ -53,8 +53,15 @@ class Runs(Record):
     @property
     def columns(self) -> "Runs":
         """The `column` of every output, stacked along a first axis."""
-        x, mask = (jnp.broadcast_to(rows, (self.y.shape[1], *rows.shape)) for rows in (self.x, self.mask))
+        xp, count = namespace(self), self.y.shape[1]
+        x, mask = (xp.broadcast_to(rows, (count, *rows.shape)) for rows in (self.x, self.mask))
         return Runs(x, self.y.T, self.noise.T, mask)
+
+    @property
+    def sites(self) -> Array:
+        """The inputs (n, d), with a run in use in place of each masked row."""
+        xp, (x, mask) = namespace(self.x, self.mask), on_host((self.x, self.mask))
+        return xp.where(mask[:, None] > 0, x, xp.asarray(x)[mask.argmax()][None])
 
     def cleaned(self) -> tuple["Runs", Array]:
         """This column with harmless values in every unused row, and whether all the used rows are sound."""

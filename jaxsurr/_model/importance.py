@@ -2,40 +2,42 @@
 
 from collections.abc import Callable
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
+from jaxsurr._jax import stages
 from jaxsurr._jax.numerics import eps
+from jaxsurr._jax.pytree import choose, namespace
 from jaxsurr._model.dataset import Runs
 
-_PAIRS = 1024  # of runs, from which `total_effects` are estimated
+_PAIRS, _FEWEST_PAIRS = 1024, 128  # of runs, from which `total_effects` are estimated; with many inputs
 
 
 def pick_freeze(function: Callable[[Array], Array], a: Array, b: Array) -> Array:
     """Values (d + 2, m, ...) at a (m, d) with each input in turn taken from b; then at a, and at b."""
     d = a.shape[1]
     swaps = np.concatenate([np.eye(d + 1, d), np.ones((1, d))]).astype(bool)
-    return lax.map(lambda swap: function(jnp.where(swap[None], b, a)), swaps)
+    return stages.each(lambda swap: function(choose(swap[None], b, a)), swaps)
 
 
 def variance_fractions(parts: Array, variance: Array, level: Array) -> Array:
     """Parts (d, ...) as shares of a variance; zero if that is but the rounding of values near `level`."""
     varies = variance > (10 * eps(variance) * level) ** 2
-    return parts * (varies / jnp.where(varies, variance, 1.0))[None]
+    return parts * (varies / choose(varies, variance, variance**0))[None]
 
 
 def first_and_total(values: Array) -> Array:
     """First-order and total indices (2, d, ...) from `pick_freeze`: Saltelli's and Jansen's estimators."""
-    mean, variance = jnp.mean(values[-2:], (0, 1)), jnp.var(values[-2:], (0, 1))
+    mean, variance = values[-2:].mean((0, 1)), values[-2:].var((0, 1))
     change = values[:-2] - values[-2:-1]
-    parts = jnp.mean((values[-1:] - mean[None, None]) * change, 1), jnp.mean(change**2, 1) / 2
-    return jnp.stack([variance_fractions(part, variance, mean) for part in parts])
+    parts = ((values[-1:] - mean[None, None]) * change).mean(1), (change**2).mean(1) / 2
+    return stages.stack([variance_fractions(part, variance, mean) for part in parts])
 
 
 def total_effects(function: Callable[[Array], Array], runs: Runs) -> Array:
     """Total indices (d, k) of a function, with each input drawn from its values in the runs."""
-    used = jnp.nonzero(runs.mask, size=len(runs.mask))[0]
-    draws = np.random.default_rng(0).random((2, _PAIRS)).astype(runs.x.dtype)
-    first, second = runs.x[used[(draws * runs.mask.sum()).astype(int)]]
+    xp, pairs = namespace(runs), np.clip(32 * _PAIRS // runs.x.shape[1], _FEWEST_PAIRS, _PAIRS)
+    used = xp.argsort(-runs.mask, stable=True)
+    draws = np.random.default_rng(0).random((2, pairs)).astype(runs.x.dtype)
+    first, second = xp.asarray(runs.x)[used[(draws * runs.mask.sum()).astype(int)]]
     return first_and_total(pick_freeze(function, first, second))[1]

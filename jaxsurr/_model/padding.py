@@ -1,12 +1,9 @@
 """The padding by which data of similar sizes share a compilation."""
 
-from collections.abc import Sequence
 from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxsurr._jax.pytree import is_concrete
 
@@ -37,8 +34,3 @@ def unpadded(values: T, rows: int) -> T:
     if is_concrete(values):  # slicing on the device would compile once for every size
         return jax.tree.map(lambda leaf: jax.device_put(np.asarray(leaf)[:rows]), values)
     return jax.tree.map(lambda leaf: leaf[:rows], values)
-
-
-def stack(rows: Sequence[Array]) -> Array:
-    """Arrays of one shape as one array; in NumPy if they can be read, since JAX compiles for each count."""
-    return (np if is_concrete(rows) else jnp).stack(rows)  # type: ignore[return-value]

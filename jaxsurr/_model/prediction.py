@@ -1,9 +1,8 @@
 """Predictions from any regression model."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
@@ -11,15 +10,15 @@ from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
 from jaxsurr._jax import quantiles
-from jaxsurr._jax.batching import in_chunks, on_mesh, shard_rows
+from jaxsurr._jax.batching import check_mesh, on_mesh
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.pytree import Record
+from jaxsurr._jax.pointwise import over_points
+from jaxsurr._jax.pytree import Record, is_concrete, is_eager, on_host
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_regression_model
+from jaxsurr._model.schema import Schema
 
 T = TypeVar("T")
-
-_CHUNK = 2**20  # numbers held at a time
 
 
 class Prediction(Record):
@@ -42,42 +41,45 @@ class Prediction(Record):
         return self.mean - half, self.mean + half
 
 
-def over_points(
-    function: Callable[[Model, Array], T], model: Model, x: Array, mesh: Mesh | None = None, width: int = 0
-) -> T:
-    """`function(model, x)` for a function of independent points, in bounded memory on each device.
-
-    `width` is what the function holds for each point, beyond what the model does.
-    """
-    size = max(_CHUNK // (model.width + width), 256)
-    return shard_rows(lambda model, x: in_chunks(partial(function, model), x, size), model, x, mesh)
+def _latent(model: Model, x: Array) -> tuple[Array, Array]:
+    return model.mean_and_variance(x, False)
 
 
-def means(model: Model, x: Array, mesh: Mesh | None = None) -> Array:
-    """`model.mean` any number of points."""
-    return over_points(lambda model, x: model.mean(x), model, x, mesh)
+def _observed(model: Model, x: Array) -> tuple[Array, Array]:
+    return model.mean_and_variance(x, True)
 
 
-@jit("single", "mesh")
-def _mean(model: Model, x: Array, single: bool, mesh: Mesh | None) -> Array:
-    mean = model.schema.squeeze(means(model, x, mesh))
-    return mean[0] if single else mean
+def means_and_variances(model: Model, x: Array, noisy: bool, mesh: Mesh | None = None) -> tuple[Array, Array]:
+    """`model.mean_and_variance` at any number of points."""
+    return over_points(_observed if noisy else _latent, model, x, model.width, mesh)
 
 
-@jit("single", "noisy", "full_cov", "mesh")
-def _predict(
-    model: Model, x: Array, single: bool, noisy: bool, full_cov: bool, mesh: Mesh | None
-) -> Prediction:
-    if full_cov:
-        moments = model.moments(x)
-        mean, var, cov = moments.mean, model.variance(x, moments, noisy), model.covariance(x, moments, noisy)
-    else:
-        (mean, var), cov = (
-            over_points(lambda model, x: model.mean_and_variance(x, noisy), model, x, mesh),
-            None,
-        )
-    mean, var, cov = model.schema.squeeze((mean, var, cov))
-    return Prediction(mean[0], var[0], cov, model.dof) if single else Prediction(mean, var, cov, model.dof)
+def _for_user(model: Model, x: Array, single: bool, noisy: bool | None, mesh: Mesh | None) -> Any:
+    """The mean, and its variance unless `noisy` is None."""
+    values = model.means(x, mesh) if noisy is None else means_and_variances(model, x, noisy, mesh)
+    return as_result(values, model.schema, single)
+
+
+_as_one_program = jit("single", "noisy", "mesh")(_for_user)
+
+
+def _pointwise(model: Model, x: Array, single: bool, noisy: bool | None, mesh: Mesh | None) -> Any:
+    if mesh is None and is_eager(model, x) and len(x) > 1:
+        return _for_user(model, x, single, noisy, mesh)
+    return on_mesh(_as_one_program, mesh, model, x, single, noisy)
+
+
+@jit("noisy")
+def _jointly(model: Model, x: Array, noisy: bool) -> tuple[Array, Array, Array]:
+    moments = model.moments(x)
+    return moments.mean, model.variance(x, moments, noisy), model.covariance(x, moments, noisy)
+
+
+def as_result(values: T, schema: Schema, single: bool) -> T:
+    """Arrays (m, …, k) as a user gets them: JAX's own, without the axes that their data had none of."""
+    values = schema.squeeze(on_host(values))
+    values = jax.tree.map(lambda leaf: leaf[0, ...], values) if single else values
+    return jax.device_put(values) if is_concrete(values) else values
 
 
 def predict(
@@ -97,11 +99,17 @@ def predict(
         `.mean`, `.var`, `.std` and `.interval(level)`.
     """
     model, (x, single) = as_regression_model(model), checks.points(x_new, model.schema)
-    if full_cov:
-        checks.check_covariance_size(len(x))
-    return on_mesh(_predict, mesh, model, x, single, bool(noisy), bool(full_cov))
+    if not full_cov:
+        mean, var = _pointwise(model, x, single, bool(noisy), mesh)
+        return Prediction(mean, var, None, model.dof)
+    checks.check_covariance_size(len(x))
+    check_mesh(mesh)
+    mean, var, cov = _jointly(model, x, bool(noisy))
+    mean, var = as_result((mean, var), model.schema, single)
+    return Prediction(mean, var, as_result(cov, model.schema, False), model.dof)
 
 
 def predict_mean(model: Model, x_new: ArrayLike, *, mesh: Mesh | None = None) -> Array:
     """`predict(model, x_new).mean` alone, which for kriging needs no solve: O(n) a point."""
-    return on_mesh(_mean, mesh, as_regression_model(model), *checks.points(x_new, model.schema))
+    model, (x, single) = as_regression_model(model), checks.points(x_new, model.schema)
+    return _pointwise(model, x, single, None, mesh)

@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxsurr._jax.pytree import Record, is_concrete, label, pick
+from jaxsurr._jax import stages
+from jaxsurr._jax.pytree import Record, is_concrete, label, namespace
 
 
 class Code(enum.IntEnum):
@@ -92,7 +93,7 @@ class Status(Record):
 
     def worst(self) -> "Status":
         """Of a batch of fits, the status of the one that went worst, with the evaluations of all."""
-        return pick(self, jnp.argmax(self.code)).replace(evaluations=self.evaluations.sum())
+        return stages.row(self, self.code.argmax()).replace(evaluations=self.evaluations.sum())
 
     @property
     def ok(self) -> Array:
@@ -119,7 +120,7 @@ class Status(Record):
 
     def or_nan(self, value: Array) -> Array:
         """`value` if the fit succeeded, else NaN, derivatives included."""
-        return value * jnp.where(self.ok, 1.0, jnp.nan).astype(value.dtype)
+        return value * namespace(self.code).where(self.ok, 1.0, np.nan).astype(value.dtype)
 
     def raise_if_failed(self) -> None:
         """Raise a ValueError for a failure that can be read now."""

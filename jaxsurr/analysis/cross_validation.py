@@ -1,22 +1,13 @@
 """Cross-validation in closed form, for the models that offer it (Dubrule, 1983)."""
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxsurr._jax.compile import jit
-from jaxsurr._model.base import CrossValidated, Folds, Model
+from jaxsurr._jax.pytree import on_host
+from jaxsurr._model.base import CrossValidated, Folds, Model, held_out
 from jaxsurr._model.boundary import as_model_with_runs
 from jaxsurr._model.padding import capacity, unpadded
 from jaxsurr._model.prediction import Prediction
-
-
-@jit("noisy")
-def _held_out(model: CrossValidated, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
-    mean, var = model.held_out(folds, noisy)
-    used = model.runs.mask[:, None] > 0
-    return model.schema.squeeze((jnp.where(used, mean, jnp.nan), jnp.where(used, var, jnp.nan)))
 
 
 def _checked(model: Model) -> CrossValidated:
@@ -26,7 +17,9 @@ def _checked(model: Model) -> CrossValidated:
 
 
 def _validate(model: CrossValidated, folds: Folds | None, noisy: bool) -> Prediction:
-    mean, var = unpadded(_held_out(model, folds, bool(noisy)), model.schema.rows)
+    mean, var = unpadded(
+        model.schema.squeeze(on_host(held_out(model, folds, bool(noisy)))), model.schema.rows
+    )
     return Prediction(mean, var, None, model.dof)
 
 

@@ -8,19 +8,22 @@ from jax import Array, lax
 from jaxsurr import _checks as checks
 from jaxsurr import designs, draws
 from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax import progress, stages
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot
-from jaxsurr._jax.pytree import Record, is_concrete, static
+from jaxsurr._jax.pytree import Record, is_concrete, namespace, on_host, static
+from jaxsurr._jax.stages import staged
 from jaxsurr._model import importance, text
 from jaxsurr._model.base import Expansion, HasExpansion, Model
-from jaxsurr._model.boundary import as_box, as_regression_model
+from jaxsurr._model.boundary import as_box, as_regression_model, working
+from jaxsurr._model.compiled import BLOCK
 from jaxsurr._model.outputs import map_outputs, outputs_last
-from jaxsurr._model.prediction import means
+from jaxsurr._model.prediction import as_result
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
 
 _DRAWS = 64  # of the response, over which an index's error is measured
-_DRAW_SAMPLES = 512  # points at which each draw is compared with the mean
+_DRAW_SAMPLES = 2 * BLOCK  # points at which each draw is compared with the mean
 _PARTS = 8  # of the sample, whose scatter gives the sampling error
 
 
@@ -67,21 +70,30 @@ class MainEffects(Record):
     schema: Schema = static()
 
 
+@jit(once=True)
+def _estimates(values: Array, drawn: Array) -> tuple[Array, Array]:
+    """From `pick_freeze` of the mean, and of draws at its first points."""
+    parts = jax.vmap(importance.first_and_total, 1)(values.reshape(len(values), _PARTS, -1, values.shape[2]))
+    moves = jax.vmap(importance.first_and_total, 2)(drawn)
+    moves -= importance.first_and_total(values[:, : drawn.shape[1]])[None]
+    variance = jnp.var(parts, 0, ddof=1) / _PARTS + jnp.mean(moves**2, 0)
+    return importance.first_and_total(values), jnp.sqrt(variance)
+
+
 def _sampled(model: Model, box: Box, key: Array, samples: int) -> tuple[Array, Array]:
     """Indices (2, d, k) of the predicted mean, and their errors from sampling and from the model."""
-    place, draw = jax.random.split(key)
-    unit = designs.shifted_sobol(samples, 2 * len(box.lower), place, box.lower.dtype)
-    a, b = map(box.from_unit, jnp.split(unit, 2, 1))
-    values = importance.pick_freeze(lambda x: means(model, x), a, b)
-    indices = importance.first_and_total(values)
-    parts = jax.vmap(importance.first_and_total, 1)(
-        values.reshape(len(values), _PARTS, -1, *values.shape[2:])
-    )
+    xp, d = namespace(box), len(box.lower)
+    points = designs.sobol_in(jax.tree.map(lambda ends: xp.tile(ends, 2), box), samples, key, 1)
+    with progress.part(0.7):
+        values = importance.pick_freeze(model.means, points[:, :d], points[:, d:])
+    with progress.part(0.3):
+        paths, few = draws.paths_in(model, box, _DRAWS, BLOCK, key), points[:_DRAW_SAMPLES]
 
-    paths, few = draws.paths_in(model, box, _DRAWS, draws.SUPPORT, draw), slice(_DRAW_SAMPLES)
-    drawn = jax.vmap(importance.first_and_total, 2)(importance.pick_freeze(paths.at, a[few], b[few]))
-    moves = drawn - importance.first_and_total(values[:, few])[None]
-    return indices, jnp.sqrt(jnp.var(parts, 0, ddof=1) / _PARTS + jnp.mean(moves**2, 0))
+        def in_blocks(x: Array) -> Array:
+            found = stages.each(paths.at, x.reshape(-1, min(len(x), BLOCK), d))
+            return found.reshape(len(x), *found.shape[2:])
+
+        return _estimates(values, importance.pick_freeze(in_blocks, few[:, :d], few[:, d:]))
 
 
 def _exact(expansion: Expansion, dof: Array | None, key: Array) -> tuple[Array, Array]:
@@ -108,13 +120,18 @@ def _exact(expansion: Expansion, dof: Array | None, key: Array) -> tuple[Array, 
     return outputs_last(map_outputs(of_output, expansion.coefficients, expansion.covariance_root))
 
 
-@jit("samples")
+@jit()
+def _from_expansion(model: HasExpansion, box: Box, key: Array) -> tuple[Array, Array] | None:
+    expansion = model.expansion(box)
+    return None if expansion is None else _exact(expansion, model.dof, key)
+
+
+@staged("samples")
 def _indices(model: Model, box: Box, key: Array, samples: int) -> tuple[Array, ...]:
-    expansion = model.expansion(box) if isinstance(model, HasExpansion) else None
-    (first, total), errors = (
-        _sampled(model, box, key, samples) if expansion is None else _exact(expansion, model.dof, key)
-    )
-    return model.schema.squeeze((jnp.clip(first, 0, jnp.minimum(total, 1)), jnp.minimum(total, 1), *errors))
+    exact = _from_expansion(model, box, key) if isinstance(model, HasExpansion) else None
+    (first, total), errors = on_host(exact or _sampled(model, box, key, samples))
+    total = total.clip(max=1)
+    return as_result((first.clip(0, total), total, *errors), model.schema, False)
 
 
 def sobol_indices(
@@ -137,20 +154,21 @@ def sobol_indices(
     """
     model, box = as_regression_model(model), as_box(model, bounds)
     samples = max(1 << (checks.count("samples", samples) - 1).bit_length(), 8 * _PARTS)
-    first, total, first_std, total_std = _indices(model, box, key, samples)
+    with working("Sobol indices", model.width):
+        first, total, first_std, total_std = _indices(model, box, key, samples)
     return SobolIndices(first, total, first_std, total_std, model.schema)
 
 
 @jit("points", "samples")
 def _main_effects(model: Model, box: Box, key: Array, points: int, samples: int) -> tuple[Array, ...]:
     d, dtype = len(box.lower), box.lower.dtype
-    others = box.from_unit(designs.shifted_sobol(samples, d, key, dtype))
+    others = designs.sobol_in(box, samples, key)
     values = box.from_unit(jnp.linspace(0, 1, points, dtype=dtype)[:, None]).T
 
     def average(place: tuple[Array, Array]) -> tuple[Array, Array]:
         x = others.at[:, place[0]].set(place[1])
         moments = model.moments(x[:64])
-        return means(model, x).mean(0), model.covariance(x[:64], moments, False).mean((0, 1))
+        return model.means(x).mean(0), model.covariance(x[:64], moments, False).mean((0, 1))
 
     mean, variance = lax.map(average, (np.repeat(np.arange(d), points), values.ravel()))
     shape = (d, points, *mean.shape[1:])

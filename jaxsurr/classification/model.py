@@ -15,16 +15,16 @@ from jaxsurr import _checks as checks
 from jaxsurr import gls, kernels
 from jaxsurr._gp.estimation import OptimiserOptions, estimate
 from jaxsurr._gp.starts import best_candidates, with_candidates
-from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import at_least, eps
+from jaxsurr._jax.pointwise import over_points
 from jaxsurr._jax.pytree import PyTree, Record, in_type, label, static
 from jaxsurr._model import text
 from jaxsurr._model.base import Fitted
-from jaxsurr._model.boundary import as_single, raise_or_attach_schema
+from jaxsurr._model.boundary import as_single, fitting, raise_or_attach_schema
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.padding import padded
-from jaxsurr._model.prediction import Prediction
+from jaxsurr._model.prediction import Prediction, as_result
 from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
 from jaxsurr.classification import calibration, laplace
@@ -199,8 +199,9 @@ def fit(
     places, classes = checks.labels(labels, classes, mask)
     runs, schema = checks.training(x, places, None, mask, dtype)
     covariance = Latent(as_kernel(kernel, schema.labels), checks.number("sigma2", sigma2, schema.dtype))
-    model = _fit(padded(runs), covariance, OptimiserOptions.of(schema.dtype, tol), len(classes), link)
-    return raise_or_attach_schema(model.replace(labels=classes), schema)
+    with fitting(schema):
+        model = _fit(padded(runs), covariance, OptimiserOptions.of(schema.dtype, tol), len(classes), link)
+        return raise_or_attach_schema(model.replace(labels=classes), schema)
 
 
 def _latent(model: Classifier, x: Array) -> tuple[Array, Array]:
@@ -222,12 +223,10 @@ def _probabilities(model: Classifier, x: Array) -> Array:
     return jax.nn.softmax(logits if model.sharpness is None else model.sharpness * logits)
 
 
-@jit("function", "single")
-def _apply(
-    function: Callable[[Classifier, Array], PyTree], model: Classifier, x: Array, single: bool
-) -> PyTree:
-    values = in_chunks(partial(function, model), x, 1024)
-    return jax.tree.map(lambda leaf: leaf[0], values) if single else values
+def _apply(function: Callable[[Classifier, Array], PyTree], model: Classifier, x_new: ArrayLike) -> PyTree:
+    x, single = checks.points(x_new, _checked(model).schema)
+    values = over_points(function, model, x, len(model.runs.x))
+    return as_result(values, model.schema._replace(output_axis=True), single)
 
 
 def _checked(model: object) -> Classifier:
@@ -241,7 +240,7 @@ def _checked(model: object) -> Classifier:
 
 def predict_proba(model: Classifier, x_new: ArrayLike) -> Array:
     """The probability (m, classes) of each of `model.classes`, at points given as for `js.predict`."""
-    return _apply(_probabilities, _checked(model), *checks.points(x_new, model.schema))
+    return _apply(_probabilities, model, x_new)
 
 
 def predict(model: Classifier, x_new: ArrayLike) -> np.ndarray:
@@ -252,4 +251,4 @@ def predict(model: Classifier, x_new: ArrayLike) -> np.ndarray:
 
 def latent(model: Classifier, x_new: ArrayLike) -> Prediction:
     """The latent processes: (m, 1) for the second of two classes, else (m, classes)."""
-    return Prediction(*_apply(_latent, _checked(model), *checks.points(x_new, model.schema)))
+    return Prediction(*_apply(_latent, model, x_new))

@@ -11,10 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurr import optimize
 from jaxsurr._gp import losses
+from jaxsurr._gp.estimation import profile_sigma2
+from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import Covariance, ScaledProblem
+from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot
-from jaxsurr._jax.pytree import Record, static
+from jaxsurr._jax.pytree import Record, pick, static
 from jaxsurr._model.dataset import FEW_LEVELS, Runs
 from jaxsurr.ensemble.spacing import evening_warp, largest_warp, levels
 from jaxsurr.kernels import _pairwise as pairwise
@@ -85,25 +89,30 @@ class MemberKernel(Kernel):
     is_correlation = True
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        u = warp(a, self.warp[None], self.margin) - 0.5
-        v = None if b is None else warp(b, self.warp[None], self.margin) - 0.5
-        return lax.cond(self.product > 0, self._product, self._radial, u, v)
+        def features(points: Array) -> Array:
+            u = warp(points, self.warp[None], self.margin) - 0.5
+            return jnp.concatenate([u / self.theta[None], dot(u, self.projection)], 1)
 
-    def _product(self, u: Array, v: Array | None) -> Array:
+        return pairwise.in_tiles(
+            MemberKernel._tile, self, features(a), None if b is None else features(b), a.shape[1]
+        )
+
+    def _tile(self, u: Array, v: Array) -> Array:
+        # Each branch is computed again for its derivative, or the other would fill its arrays with zeros.
+        branches = (jax.checkpoint(each, prevent_cse=False) for each in (self._product, self._radial))
+        return lax.cond(self.product > 0, *branches, u, v)
+
+    def _product(self, u: Array, v: Array) -> Array:
         def correlate(h: Array, weight: Array, roughness: Array) -> Array:
             a = roughness * jnp.abs(h)
             return weighted((1 + a + (1 - self.blend) / 3 * a * a) * jnp.exp(-a - self.blend * h * h), weight)
 
-        theta = self.theta[None]
-        return pairwise.matrix(
-            correlate, (self.weight, self.roughness), u / theta, None if v is None else v / theta
+        return pairwise.of_differences(
+            correlate, (self.weight, self.roughness), u[:-DIRECTIONS], v[:-DIRECTIONS]
         )
 
-    def _radial(self, u: Array, v: Array | None) -> Array:
-        def features(points: Array) -> Array:
-            return jnp.concatenate([points / self.theta[None], dot(points, self.projection)], 1)
-
-        square = pairwise.squared_distances(features(u), features(u if v is None else v))
+    def _radial(self, u: Array, v: Array) -> Array:
+        square = pairwise.squared_distances(u.T, v.T)
         rough = self.radial_roughness**2 * square
         return jnp.where(
             self.blend > 0, matern_of_square(rough, 1) * jnp.exp(-square), matern_of_square(rough, 2)
@@ -293,3 +302,16 @@ def objective(t: Array, data: tuple[ScaledProblem, Member]) -> Array:
     parameters = member.parameters(t)
     warped = problem.replace(runs=warped_runs(problem.runs, parameters.y_warp))
     return losses.loss("reml", warped, parameters.covariance) + penalty(t, member, warped, parameters.y_warp)
+
+
+@jit(once=True)
+def solved(
+    problem: ScaledProblem, members: Member, points: Array, noisy: Array, index: Array
+) -> tuple[Array, Posterior]:
+    """One member's minimum t, from `points` (members, p), with its derivative; and the posterior there."""
+    problem, member = with_noise_hypothesis(noisy, problem, pick(members, index))
+    t = optimize.implicit_argmin(objective, points[index], (problem, member), member.bounds)
+    parameters = member.parameters(t)
+    warped = problem.replace(runs=warped_runs(problem.runs, parameters.y_warp))
+    nugget = jnp.where(member.free[member.entries("nugget")][0], parameters.covariance.nugget, 0.0)
+    return t, profile_sigma2("reml", Posterior.solve(warped, parameters.covariance.replace(nugget=nugget)))

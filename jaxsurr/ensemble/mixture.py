@@ -1,5 +1,6 @@
 """The weighted average of the members for one output, on the unit scale of y."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple, Self, TypeVar
 
@@ -82,12 +83,15 @@ class Mixture(Record):
     ceiling: Array | None  # about the most that a member's MSE may be within the box; None for no limit
     disagreement: float = static(default=DISAGREEMENT)
 
+    def _split(self, values: Array) -> list[Array]:
+        """A row for each member, by group."""
+        return jnp.split(values, np.cumsum([len(group.y_warp) for group in self.members])[:-1])
+
     def _by_group(self, turn: Callable[..., T], *others: PyTree) -> tuple[T, ...]:
         """A function of each member's weight, the member and its part of `others`, stacked by group."""
-        weights = jnp.split(self.weights, np.cumsum([len(group.y_warp) for group in self.members])[:-1])
         return tuple(
             map_rows(lambda own: turn(*own), each)
-            for each in zip(weights, self.members, *others, strict=True)
+            for each in zip(self._split(self.weights), self.members, *others, strict=True)
         )
 
     def _map_groups(self, function: Callable[..., T], *others: PyTree) -> tuple[T, ...]:
@@ -138,16 +142,25 @@ class Mixture(Record):
 
     def cross_covariance(self, a: Parts, b: Parts) -> Array:
         """The covariance (m, m′) of the errors: within the members, and from their disagreement."""
-        within = self._map_members(
-            lambda member, *warped: member.posterior.cross_covariance(*warped), a.warped, b.warped
-        )
-        within *= a.stretch[:, :, None] * b.stretch[:, None, :]
-        return averaging.cross_covariance(self.weights, within, a.deviations, b.deviations, self.disagreement)
+
+        def add(total: Array, own: tuple[PyTree, ...]) -> tuple[Array, None]:
+            weight, member, *warped, rows, columns = own
+
+            def added() -> Array:
+                return total + jnp.outer(weight * rows, columns) * member.posterior.cross_covariance(*warped)
+
+            return lax.cond(weight > 0, added, lambda: total), None
+
+        total = self.disagreement * averaging.between_models(self.weights, a.deviations, b.deviations)
+        shares, stretches = self._split(self.weights), (self._split(a.stretch), self._split(b.stretch))
+        for group in zip(shares, self.members, a.warped, b.warped, *stretches, strict=True):
+            total = lax.scan(add, total, group)[0]
+        return total
 
     def held_out(self, folds: Array | None, noisy: bool) -> tuple[Array, Array]:
         """The response and its mean squared error at each run, from the runs outside its fold."""
         mean, variance, noise, _ = self._combine(self._map_members(lambda member: member.held_out(folds)))
-        return mean, variance + noise if noisy else variance
+        return mean, variance + noisy * noise
 
     @property
     def noise(self) -> Array:
@@ -161,6 +174,15 @@ class Mixture(Record):
             )
 
         return dot(self.weights, self._map_members(of_member))
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Mixtures stacked by output, with each member where `kept` is true as a group of its own."""
+        singles = [(group, index) for group in self.members for index in range(group.y_warp.shape[1])]
+        members = (
+            jax.tree.map(lambda leaf, index=index: leaf[:, index : index + 1], group)
+            for group, index in itertools.compress(singles, kept)
+        )
+        return self.replace(members=tuple(members), weights=self.weights[:, kept])
 
     def extended(self, runs: Runs, at: Array, count: int, replicated: Array) -> Self:
         """As `Posterior.extended`. The parameters owe nothing to the new runs, which need no correction."""

@@ -7,19 +7,19 @@ from typing import Any, Self, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
-from jaxsurr import bases, gls
-from jaxsurr._gp.problem import ScaledProblem
-from jaxsurr._jax.compile import jit, one_at_a_time
-from jaxsurr._jax.numerics import dot, rounding
-from jaxsurr._jax.pytree import PyTree, Record, label
+from jaxsurr._jax import progress, stages
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.pytree import PyTree, Record, is_concrete, label, on_host
+from jaxsurr._jax.stages import staged
 from jaxsurr._model import text
-from jaxsurr._model.base import CrossValidated, Folds, Moments, batched_property
-from jaxsurr._model.boundary import raise_or_attach_schema
+from jaxsurr._model.base import CrossValidated, Folds, Model, Moments, batched_property, held_out
+from jaxsurr._model.boundary import fitting, raise_or_attach_schema
 from jaxsurr._model.cleaning import flag_new_inputs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
@@ -29,15 +29,15 @@ from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
 from jaxsurr._model.summary import output_sections
 from jaxsurr._model.updating import Extendable
-from jaxsurr.bases import _conditioning as conditioning
 from jaxsurr.ensemble import outlier, polynomial
-from jaxsurr.ensemble.members import MEMBERS, Member, members
+from jaxsurr.ensemble.members import MEMBERS
 from jaxsurr.ensemble.mixture import Mixture
 from jaxsurr.ensemble.outlier import Outlier
+from jaxsurr.ensemble.posing import Posed, pose
+from jaxsurr.ensemble.search import MemberModes
 from jaxsurr.ensemble.spacing import clean_column
 from jaxsurr.ensemble.units import Units
 from jaxsurr.ensemble.weights import weigh
-from jaxsurr.space.box import Box
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class Output(Record):
 
     def left_out(self, rows: int) -> Array:
         """Which of so many rows the fit left out as wild."""
-        return jnp.zeros(rows, bool) if self.outlier is None else self.outlier.rows(rows)
+        return np.zeros(rows, bool) if self.outlier is None else self.outlier.rows(rows)
 
     def held_out(self, y: Array, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         """As for a model with the responses y (n,), but without the known noise."""
@@ -112,6 +112,13 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         rows: Any = [] if self.outputs.outlier is None else np.ravel(self.outputs.outlier.row)
         return sorted({int(row) for row in rows if row >= 0})
 
+    def pruned(self) -> Model:
+        if not is_concrete(self):
+            return self
+        outputs = on_host(self.outputs)
+        mixture = outputs.mixture.only((outputs.mixture.weights != 0).any(0))
+        return self.replace(outputs=jax.device_put(outputs.replace(mixture=mixture)))
+
     def mean_noise(self) -> Array:
         return map_outputs(lambda own: own.known_noise + own.units.span**2 * own.mixture.noise, self.outputs)
 
@@ -119,7 +126,7 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         mean, variance = outputs_last(
             map_outputs(lambda own, y: own.held_out(y, folds, noisy), self.outputs, self.runs.y.T)
         )
-        return mean, variance + self.runs.noise if noisy else variance
+        return mean, variance + noisy * self.runs.noise
 
     def extended(self, runs: Runs, at: Array, count: int, noise: Noise) -> Self:
         def extend(output: Output, column: Runs) -> tuple[Output, Status]:
@@ -150,11 +157,16 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         return self.replace(outputs=map_outputs(pool, self.outputs, runs.columns, counts.T))
 
     def summary(self) -> str:
-        table = np.array([self.runs.y, *_held_out(self)])
+        table = np.array([self.runs.y, *held_out(self, None, True)])
         used = np.asarray(self.outputs.mixture.members[0].posterior.problem.runs.mask)[:, 0] > 0
         checked = [tuple(table[:, rows, k]) for k, rows in enumerate(used)]
-        sections = output_sections(self, checked, np.asarray(self.outputs.units.box.varies)[0])
-        wild = np.asarray(jax.vmap(lambda output: output.left_out(used.shape[1]))(self.outputs))
+        sections = output_sections(self, checked, on_host(self.outputs.units.box).varies[0])
+        wild = np.array(
+            [
+                stages.row(self.outputs.replace(mixture=None), k).left_out(len(rows))
+                for k, rows in enumerate(used)
+            ]
+        )
         lines = [text.heading("Surrogate", self.schema, (used | wild).any(0).sum())]
         for k, row in np.argwhere(wild):
             lines.append(
@@ -168,61 +180,53 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         return "\n".join(lines)
 
 
-@jit()
-def _held_out(model: Ensemble) -> tuple[Array, Array]:
-    return model.held_out(None, True)
+@jit(once=True)
+def _cleaned(runs: Runs, estimate_noise: Array) -> tuple[Runs, Status, Array]:
+    return clean_column(runs, Status.clean(runs.y.dtype), ~estimate_noise)
 
 
-@partial(jax.jit, static_argnames="known_noise", inline=True)
-def _pose(runs: Runs, replicated: Array, known_noise: bool) -> tuple[Units, ScaledProblem, Member]:
-    """The scales of a cleaned column, its problem on them, and the members that may suit it."""
-    rows = runs.mask.sum()
-    # A constant y has no span of its own, and gets that of its noise or its rounding.
-    least = jnp.maximum(rounding(runs.y), jnp.sqrt(dot(runs.noise, runs.mask) / rows))
-    units = Units(Box.around(runs.x), runs.y.min(), jnp.maximum(jnp.ptp(runs.y), lax.stop_gradient(least)))
-    runs = units.runs(runs)
-    box, one = Box.around(lax.stop_gradient(runs.x)), jnp.ones_like(rows)
-    constant, nugget_weights = conditioning.plain(bases.monomial(0), box), replicated.astype(one.dtype)
-    problem = ScaledProblem(runs, box, constant, 0 * one[None], one, gls.jitter(rows), False, nugget_weights)
-    return units, problem, members(problem, known_noise)
+@jit(once=True)
+def _output(
+    posed: Posed, mixture: Mixture, found: MemberModes, wild: Outlier, status: Status
+) -> tuple[Output, Status]:
+    units, problem = posed.units, posed.problem
+    status = status.replace(evaluations=found.minima.evaluations.sum(), jitter=problem.jitter)
+    status = status.flag(dot(mixture.weights[:-1], 1 - found.minima.converged) > 0.5, Code.OUT_OF_EVALUATIONS)
+    known_noise = units.span**2 * dot(problem.runs.noise, problem.runs.mask) / problem.rows
+    return _nan_if_failed(Output(units, mixture, known_noise, wild), status)
 
 
 def _fit_output(
     runs: Runs, estimate_noise: Array, robust: Array, known_noise: bool, tol: Array | None
 ) -> tuple[Output, Status]:
-    runs, status, replicated = clean_column(runs, Status.clean(runs.y.dtype), ~estimate_noise)
-    pose = partial(_pose, known_noise=known_noise)
-    arguments = lax.stop_gradient((runs, replicated, estimate_noise, estimate_noise & robust, tol))
-    found, wild = one_at_a_time(lambda *each: outlier.search(pose, *each))(*arguments)
-    runs = outlier.without(runs, wild.rows(len(runs.y)))
-    units, problem, candidates = pose(runs, replicated)
-    mixture = weigh(problem, candidates, found, units, known_noise)
-    status = status.replace(evaluations=found.minima.evaluations.sum(), jitter=problem.jitter)
-    status = status.flag(dot(mixture.weights[:-1], 1 - found.minima.converged) > 0.5, Code.OUT_OF_EVALUATIONS)
-    return _nan_if_failed(Output(units, mixture, dot(runs.noise, runs.mask) / problem.rows, wild), status)
+    runs, status, replicated = _cleaned(runs, estimate_noise)
+    arguments = runs, replicated, estimate_noise, estimate_noise & robust, tol
+    with progress.part(0.85):
+        found, wild = stages.search(
+            partial(outlier.search, partial(pose, known_noise=known_noise)), *arguments
+        )
+    with progress.part(0.15):
+        posed = pose(runs, replicated, wild.row, known_noise=known_noise)
+        mixture = weigh(posed.problem, posed.members, found, posed.units, known_noise)
+    return _output(posed, mixture, found, wild, status)
 
 
-@jit("known_noise")
+@staged("known_noise")
 def _fit(given: Runs, estimate_noise: Array, robust: Array, tol: Array | None, known_noise: bool) -> Ensemble:
-    outputs, statuses = map_outputs(
-        partial(_fit_output, estimate_noise=estimate_noise, robust=robust, known_noise=known_noise, tol=tol),
-        given.columns,
-    )
-    return Ensemble(
-        Schema.blank(given),
-        statuses.worst(),
-        given,
-        outputs,
-        (*(spec.name for spec in MEMBERS), polynomial.NAME),
-    )
+    fit = partial(_fit_output, estimate_noise=estimate_noise, robust=robust, known_noise=known_noise, tol=tol)
+    outputs, statuses = stages.each(fit, given.columns)
+    names = *(spec.name for spec in MEMBERS), polynomial.NAME
+    return jax.device_put(Ensemble(Schema.blank(given), statuses.worst(), given, outputs, names))
 
 
-def fit_runs(runs: Runs, schema: Schema, tol: Array | None, robust: bool) -> Ensemble:
+def fit_runs(runs: Runs, schema: Schema, tol: Array | None, robust: bool, shown: bool = True) -> Ensemble:
     """The ensemble of checked runs. If it is `robust` and estimates the noise, it may drop a wild run."""
     checks.check_exact_size(schema.rows)
-    return raise_or_attach_schema(
-        _fit(padded(runs), schema.noise.estimated, robust, tol, schema.noise.known), schema
-    )
+    with fitting(schema, shown):
+        model = _fit(
+            padded(runs), np.bool_(schema.noise.estimated), np.bool_(robust), tol, schema.noise.known
+        )
+    return raise_or_attach_schema(model, schema)
 
 
 def fit(

@@ -16,7 +16,7 @@ from jax import Array, lax
 from jaxsurr import gls, kernels
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import Covariance, ScaledProblem
-from jaxsurr._jax.compile import one_at_a_time
+from jaxsurr._jax.compile import jit, one_at_a_time
 from jaxsurr._jax.numerics import dot, eps
 from jaxsurr._jax.pytree import choose, pick, static
 from jaxsurr._model.dataset import FEW_LEVELS, Runs
@@ -163,14 +163,42 @@ def _residual_process(
     return lax.scan(turn, (*blank[:2], jnp.inf * blank[2]), choices)[0][:2]
 
 
-def fit_polynomial(problem: ScaledProblem, units: Units, known_noise: bool) -> tuple[Component, Array]:
-    """The member for a problem in unit coordinates, and the sum of its squared errors to expect there."""
-    runs, rows, box = problem.runs, problem.rows, units.box
+def _scales(runs: Runs, units: Units) -> tuple[Array, Array]:
+    """The warps (4, d) and (4,) for the plain scale, and for the logarithms of x, of y and of both."""
+    box = units.box
     x_log = _logarithm(box.lower, box.upper - box.lower, largest_warp(runs.x))
     y_log = _logarithm(units.lowest, units.span, y_warp_limits(runs)[1])
-    x_warps, y_warps = jnp.stack([0 * x_log, x_log] * 2), jnp.stack([0 * y_log, 0 * y_log, y_log, y_log])
+    return jnp.stack([0 * x_log, x_log] * 2), jnp.stack([0 * y_log, 0 * y_log, y_log, y_log])
+
+
+@jit()
+def _selected(runs: Runs, units: Units) -> tuple[Selection, Array, Array, Array]:
+    """The best terms, the number of their scale, and its warps of x and y."""
+    x_warps, y_warps = _scales(runs, units)
     found, scale = _best_selection(*lax.stop_gradient((runs, x_warps, y_warps)))
-    x_warp, y_warp, count = x_warps[scale], y_warps[scale], found.size.astype(rows.dtype)
+    return found, scale, x_warps[scale], y_warps[scale]
+
+
+def fit_polynomial(
+    problem: ScaledProblem, noisy: Array, units: Units, known_noise: bool
+) -> tuple[Component, Array]:
+    """The member for a problem in unit coordinates, and the sum of its squared errors to expect there."""
+    return _member(problem, noisy, *_selected(problem.runs, units), known_noise)
+
+
+@jit("known_noise", once=True)
+def _member(
+    problem: ScaledProblem,
+    noisy: Array,
+    found: Selection,
+    scale: Array,
+    x_warp: Array,
+    y_warp: Array,
+    known_noise: bool,
+) -> tuple[Component, Array]:
+    problem = problem.replace(nugget_weights=jnp.where(noisy, 1.0, problem.nugget_weights))
+    runs, rows = problem.runs, problem.rows
+    count = found.size.astype(rows.dtype)
     warped = problem.replace(runs=warped_runs(runs, y_warp))
 
     chosen = (jnp.arange(len(found.degrees)) < found.size).astype(rows.dtype)

@@ -1,16 +1,18 @@
 """Finding every member's parameters, and deciding whether the data are noisy."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxsurr import gls, optimize
 from jaxsurr._gp import losses
 from jaxsurr._gp.problem import ScaledProblem
-from jaxsurr._jax.pytree import choose, pick
+from jaxsurr._jax import progress, stages
+from jaxsurr._jax.compile import jit
+from jaxsurr._jax.pytree import choose, namespace, on_host, pick
 from jaxsurr.ensemble.members import DIRECTIONS, MEMBERS, Member, objective, with_noise_hypothesis
 from jaxsurr.optimize import Minimum
 
@@ -18,6 +20,10 @@ PILOT_ROWS = 400  # with more runs, the members compete on this many first
 _FINALISTS = 2  # and this many go on to all the runs
 _BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
 _EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
+import os
+
+_TOL = float(os.environ.get("TOL", 0))
+_REACH = float(os.environ.get("REACH", 4))
 _CANDIDATES = np.array([0.0, -1.0, 1.0, -2.0])  # starts, as multiples of `start_offset`
 
 
@@ -31,23 +37,79 @@ class MemberModes(NamedTuple):
     @staticmethod
     def blank(members: Member) -> "MemberModes":
         """A stand-in of the right shapes."""
-        zeros = jnp.zeros_like(members.product)
-        return MemberModes(Minimum(members.start, zeros, zeros, zeros), jnp.array(False), jnp.array(0))
+        zeros = np.zeros(members.product.shape, members.product.dtype)
+        fields: Any = Minimum(members.start, *[zeros] * 3), np.False_, np.zeros((), np.int32)
+        return MemberModes(*fields)
 
 
-def _along_axes(t: Array, leader: Array, member: Member) -> Array:
-    """t with its oblique directions set along the inputs that have the shortest lengths in `leader`."""
-    lengths = leader[member.entries("theta")]
+def _along_axes(t: Array, lengths: Array, member: Member) -> Array:
+    """t with its oblique directions set along the inputs that have the shortest `lengths`."""
     rank = jnp.sum(lengths[:, None] > lengths[None, :], 1)
     return t.at[member.entries("projection")].set(
         0.3 * (rank[None] == np.arange(DIRECTIONS)[:, None]).astype(t.dtype).ravel()
     )
 
 
-def _direction_penalties(problem: ScaledProblem) -> Array:
-    """Akaike's penalty (members,) of one for each entry of a direction, which makes the minima comparable."""
-    directions = np.array([spec.directions for spec in MEMBERS], problem.jitter.dtype)
-    return directions * problem.box.unit_diagonal**2
+class _Race(NamedTuple):
+    """How the members stand."""
+
+    points: Array  # (members, p): where each goes on from
+    scores: Array  # (members,): its last minimum, with Akaike's penalty of one for each entry of a direction
+    best: Array  # the least score so far
+
+
+@jit("fresh")
+def _search(
+    problem: ScaledProblem,
+    members: Member,
+    race: _Race,
+    stage: Array,
+    budget: Array,
+    may_be_noisy: Array,
+    tol: Array | None,
+    fresh: bool,
+) -> tuple[_Race, tuple[Minimum, Array]]:
+    """One search, and its score: of each member in turn with a nugget, and then of each without one."""
+    count, rows = len(MEMBERS), problem.rows
+    index, exact = stage % count, stage >= count
+    hypothesis, member = with_noise_hypothesis(~exact, problem, pick(members, index))
+    start = race.points[index]
+    if fresh:
+        # An input that never varied keeps its prior length, and must not be taken for a short one.
+        lengths = race.points[0, member.entries("theta")] + jnp.where(problem.box.varies, 0.0, 100.0)
+        start = jnp.where(exact, start, _along_axes(start, lengths, member))
+    candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.start_offset[None]
+    candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])
+
+    directions = jnp.array([spec.directions for spec in MEMBERS], rows.dtype)[index]
+    penalty = directions * problem.box.unit_diagonal**2
+    best = jnp.where((stage == count) & ~may_be_noisy, jnp.inf, race.best)
+    # A member that is behind gets little weight, and need not be polished. One that is far behind with a
+    # nugget does no better without.
+    hopeless = exact & jnp.isfinite(race.scores[index]) & (race.scores[index] > best + _out_of_reach(rows))
+    found = optimize.minimize_no_grad(
+        objective,
+        (hypothesis, member),
+        candidates[None],
+        member.bounds,
+        _tolerance(rows) if tol is None else tol,
+        jnp.where(hopeless, 0, budget),
+        abandon_above=best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE,
+    )
+    score = found.value + penalty
+    race = _Race(
+        race.points.at[index].set(found.t), race.scores.at[index].set(score), jnp.minimum(best, score)
+    )
+    return race, (found, score)
+
+
+def _out_of_reach(rows: Array) -> Array:
+    """How far a score must be behind for no leave-one-out error to make up for it."""
+    return 4 * rows**0.5 + rows / 2
+
+
+def _tolerance(rows: Array) -> Array:
+    return jnp.maximum(losses.tolerance(rows), _TOL)
 
 
 def _searches(
@@ -57,45 +119,23 @@ def _searches(
     budgets: Array,
     may_be_noisy: Array,
     tol: Array | None,
-) -> Minimum:
-    """Minima (2, members): of each member with a nugget, and then from there without one.
+) -> tuple[Minimum, Array]:
+    """Minima and scores (2, members): of each member with a nugget, and then from there without one.
 
     The nugget smooths the objective, so this order finds better interpolants than a direct search does.
     """
-    count, penalties = len(MEMBERS), _direction_penalties(problem)
-    tol = losses.tolerance(problem.rows) if tol is None else tol
+    count = len(MEMBERS)
+    unknown: Any = np.full(count, np.inf, members.start.dtype)
 
-    def step(state: tuple[Array, Array], stage: Array) -> tuple[tuple[Array, Array], Minimum]:
-        points, best = state
-        index, exact = stage % count, stage >= count
-        hypothesis, member = with_noise_hypothesis(~exact, problem, pick(members, index))
-        start = points[index]
-        if starts is None:
-            # An input that never varied keeps its prior length, and must not be taken for a short one.
-            leader = points[0].at[member.entries("theta")].add(jnp.where(problem.box.varies, 0.0, 100.0))
-            start = jnp.where(exact, start, _along_axes(start, leader, member))
-        candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.start_offset[None]
-        candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])
-        # A member this far behind the best will get next to no weight, so it need not be polished.
-        best = jnp.where((stage == count) & ~may_be_noisy, jnp.inf, best)
-        abandon_above = best - penalties[index] + 4 * jnp.sqrt(problem.rows) + _EVIDENCE_OF_NOISE
-        budget = budgets.ravel()[stage]
-        found = optimize.minimize_no_grad(
-            objective,
-            (hypothesis, member),
-            candidates[None],
-            member.bounds,
-            tol,
-            budget,
-            abandon_above=abandon_above,
-        )
-        return (points.at[index].set(found.t), jnp.minimum(best, found.value + penalties[index])), found
+    def step(race: _Race, turn: tuple[Array, Array]) -> tuple[_Race, tuple[Minimum, Array]]:
+        return _search(problem, members, race, *turn, may_be_noisy, tol, starts is None)
 
-    first = jnp.asarray(members.start) if starts is None else starts, jnp.full_like(problem.rows, jnp.inf)
-    minima = lax.scan(step, first, jnp.arange(2 * count))[1]
-    return jax.tree.map(lambda leaf: leaf.reshape(2, count, *leaf.shape[1:]), minima)
+    first = _Race(members.start if starts is None else starts, unknown, unknown[0])
+    found = stages.scan(step, first, (np.arange(2 * count), budgets.ravel()))[1]
+    return jax.tree.map(lambda leaf: leaf.reshape(2, count, *leaf.shape[1:]), found)
 
 
+@jit(once=True)
 def _pilot(problem: ScaledProblem) -> ScaledProblem:
     """The problem on at most PILOT_ROWS runs, spread evenly over y and independent of the rows' order."""
     runs, rows = problem.runs, problem.rows
@@ -115,23 +155,31 @@ def find_modes(
 
     If not, the members interpolate, except at repeats that disagree, whose `problem.nugget_weights` are one.
     """
-    budgets = jnp.full((2, len(MEMBERS)), _BUDGET)
-    if len(problem.runs.x) <= PILOT_ROWS:
-        minima = _searches(problem, members, None, budgets, may_be_noisy, tol)
+    budgets: Any = np.full((2, len(MEMBERS)), _BUDGET)
+    mask, repeats = on_host((problem.runs.mask, problem.nugget_weights))
+    if len(mask) <= PILOT_ROWS:
+        minima, scores = _searches(problem, members, None, budgets, may_be_noisy, tol)
     else:
-        pilot = _searches(_pilot(problem), members, None, budgets, may_be_noisy, tol)
-        large = problem.rows > PILOT_ROWS
-        place = jnp.argsort(jnp.argsort(pilot.value.min(0) + _direction_penalties(problem)))
-        budgets = jnp.where((place < _FINALISTS)[None] & large, jnp.minimum(budgets, _FINAL_BUDGET), 0)
-        final = _searches(problem, members, pilot.t[0], budgets, may_be_noisy, tol)
-        minima = choose(large, final._replace(evaluations=final.evaluations + pilot.evaluations), pilot)
+        with progress.part(share := 1 / (1 + (len(mask) / 900) ** 2)):
+            pilot, scores = _searches(_pilot(problem), members, None, budgets, may_be_noisy, tol)
+        place = scores.min(0).argsort().argsort()
+        budgets = choose((place < _FINALISTS)[None], np.minimum(budgets, _FINAL_BUDGET), 0 * budgets)
 
-    with_noise, without = minima.value + _direction_penalties(problem)[None]
+        def on_all_runs() -> tuple[Minimum, Array]:
+            with progress.part(1 - share):
+                final, scores = _searches(problem, members, pilot.t[0], budgets, may_be_noisy, tol)
+            return final._replace(evaluations=final.evaluations + pilot.evaluations), scores
+
+        minima, scores = stages.cond(mask.sum() > PILOT_ROWS, on_all_runs, lambda: (pilot, scores))
+
+    xp, (with_noise, without) = namespace(scores), scores
     # A tiny nugget is mostly rounding, or faint effects that the member leaves out. It needs more evidence.
-    log_nugget = minima.t[0, jnp.argmin(with_noise)][members.entries("nugget")][0]
-    needed = _EVIDENCE_OF_NOISE + 2 * jnp.maximum(-14 - log_nugget, 0.0)
+    log_nugget = minima.t[0, with_noise.argmin()][members.entries("nugget")][0]
+    needed = _EVIDENCE_OF_NOISE + 2 * xp.maximum(-14 - log_nugget, 0.0)
     # Once repeated runs have disagreed, it is for the other runs to prove themselves exact.
-    needed = jnp.where(jnp.any(problem.nugget_weights), -_EVIDENCE_OF_NOISE, needed)
-    noisy = may_be_noisy & (without.min() - with_noise.min() > needed)
-    chosen = pick(minima, jnp.where(noisy, 0, 1))._replace(evaluations=minima.evaluations.sum(0))
-    return MemberModes(chosen, noisy, jnp.argmin(jnp.where(noisy, with_noise, without)))
+    needed = xp.where(repeats.any(), -_EVIDENCE_OF_NOISE, needed)
+    noisy = may_be_noisy & (without.min() > with_noise.min() + needed)
+    chosen, scores = stages.row((minima, scores), xp.where(noisy, 0, 1))
+    values = xp.where(scores <= scores.min() + _out_of_reach(mask.sum()), chosen.value, np.inf)
+    chosen = chosen._replace(value=values, evaluations=minima.evaluations.sum(0))
+    return MemberModes(chosen, noisy, scores.argmin().astype(np.int32))

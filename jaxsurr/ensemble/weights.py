@@ -9,15 +9,18 @@ Thompson and Cullis (1995).
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 
-from jaxsurr import factors, optimize
+from jaxsurr import factors
 from jaxsurr._gp import losses
-from jaxsurr._gp.estimation import profile_sigma2
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import ScaledProblem
+from jaxsurr._jax import progress, stages
+from jaxsurr._jax.batching import map_in_batches
+from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, eps
-from jaxsurr._jax.pytree import in_type, pick
+from jaxsurr._jax.pytree import in_type, namespace, pick
 from jaxsurr._model.dataset import FEW_LEVELS
 from jaxsurr.ensemble.calibration import (
     microscale_fraction,
@@ -26,7 +29,7 @@ from jaxsurr.ensemble.calibration import (
     variance_ceiling,
     variance_inflation,
 )
-from jaxsurr.ensemble.members import Member, objective, penalty, warped_runs, with_noise_hypothesis
+from jaxsurr.ensemble.members import Member, penalty, solved, with_noise_hypothesis
 from jaxsurr.ensemble.mixture import Component, Mixture
 from jaxsurr.ensemble.polynomial import fit_polynomial
 from jaxsurr.ensemble.search import MemberModes
@@ -34,7 +37,7 @@ from jaxsurr.ensemble.spacing import levels
 from jaxsurr.ensemble.units import Units
 from jaxsurr.space.warp import MARGIN, warp
 
-_NEGLIGIBLE = 0.002  # a member with less weight is dropped, and costs nothing to predict with
+_NEGLIGIBLE = 0.01  # a member with less weight is dropped, and costs nothing to predict with
 
 
 def _sensitivities(t: Array, member: Member, problem: ScaledProblem, alpha: Array) -> Array:
@@ -50,18 +53,18 @@ def _sensitivities(t: Array, member: Member, problem: ScaledProblem, alpha: Arra
         return jax.grad(fitted_less_observed)(t)
 
     runs = problem.runs
-    return lax.map(jax.checkpoint(row), (runs.x, runs.y, alpha * problem.nugget_weights)) * runs.mask[:, None]
+    rows = runs.x, runs.y, alpha * problem.nugget_weights
+    return map_in_batches(jax.checkpoint(row), rows, 10 * runs.x.size) * runs.mask[:, None]
 
 
-def _assess(t: Array, member: Member, problem: ScaledProblem, noisy: Array) -> tuple[Component, Array, Array]:
-    """A member at its minimum t, its leave-one-out errors, and its score, as a negative log likelihood."""
-    problem, member = with_noise_hypothesis(noisy, problem, member)
-    t = optimize.implicit_argmin(objective, t, (problem, member), member.bounds)
+@jit(once=True)
+def _assess(
+    problem: ScaledProblem, members: Member, index: Array, noisy: Array, t: Array, posterior: Posterior
+) -> tuple[Component, Array, Array]:
+    """A member that is `solved`, its leave-one-out errors, and its score, as a negative log likelihood."""
+    problem, member = with_noise_hypothesis(noisy, problem, pick(members, index))
+    warped, covariance, system = posterior.problem, posterior.covariance, posterior.system
     parameters = member.parameters(t)
-    warped = problem.replace(runs=warped_runs(problem.runs, parameters.y_warp))
-    nugget = jnp.where(member.free[member.entries("nugget")][0], parameters.covariance.nugget, 0.0)
-    posterior = profile_sigma2("reml", Posterior.solve(warped, parameters.covariance.replace(nugget=nugget)))
-    covariance, system = posterior.covariance, posterior.system
 
     prior_std = jnp.where(member.free & jnp.isfinite(member.prior_std), member.prior_std, 0.0)
     further = (
@@ -90,20 +93,32 @@ def weigh(
     problem: ScaledProblem, members: Member, found: MemberModes, units: Units, known_noise: bool
 ) -> Mixture:
     """The mixture of the members at their minima."""
-    alive = jnp.isfinite(found.minima.value)
+    xp, alive = namespace(found), found.minima.value < np.inf
+
+    def assess(index: Array) -> tuple[Component, Array, Array]:
+        solution = solved(problem, members, found.minima.t, found.noisy, index)
+        return _assess(problem, members, index, found.noisy, *solution)
+
     # A member that dropped out is filled with a copy of the best, so that all its arrays are finite.
-    source = jnp.where(alive, jnp.arange(len(alive)), jnp.argmin(found.minima.value))
-    fitted, errors, scores = lax.map(
-        lambda index: _assess(found.minima.t[index], pick(members, index), problem, found.noisy), source
-    )
+    source = xp.where(alive, np.arange(len(alive), dtype=np.int32), found.leader)
+    with progress.part(0.6):
+        assessed = stages.each_index(assess, source)
+    return _mixture(problem, alive, assessed, *fit_polynomial(problem, found.noisy, units, known_noise))
+
+
+@jit(once=True)
+def _mixture(
+    problem: ScaledProblem,
+    alive: Array,
+    assessed: tuple[Component, Array, Array],
+    polynomial: Component,
+    own_squares: Array,
+) -> Mixture:
+    fitted, errors, scores = assessed
     # No member is the true model, so the scores are tempered: raw ones would give one member everything.
     weights = jax.nn.softmax(-scores / jnp.sqrt(problem.rows), where=alive & jnp.isfinite(scores))
     errors = dot(weights, jnp.where(weights[:, None] > 0, errors, 0.0))
 
-    nugget_weights = jnp.where(found.noisy, 1.0, problem.nugget_weights)
-    polynomial, own_squares = fit_polynomial(
-        problem.replace(nugget_weights=nugget_weights), units, known_noise
-    )
     # On a few levels, a process that is exact at every run left out may still be off between them.
     x, y = problem.runs.x, problem.runs.y
     coarse = jnp.any((levels(x) < FEW_LEVELS) & problem.box.varies)

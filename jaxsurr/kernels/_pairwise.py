@@ -1,16 +1,27 @@
 """Matrices over pairs of points, built and differentiated without an (n, n, d) array."""
 
+import math
 from collections.abc import Callable
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurr._jax.batching import AT_ONCE, in_chunks
+from jaxsurr._jax.compile import by_platform
 from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.pytree import PyTree
 
-# Maps differences (d, n), and parameters of the same shape, to n correlations.
+# Maps differences (d, m, n), and parameters (d, 1, 1), to correlations (m, n).
 Correlate = Callable[..., Array]
+# Maps parameters, and points as columns (d, m) and (d, n), to their matrix (m, n).
+Tile = Callable[[PyTree, Array, Array], Array]
+
+_CACHED = 80_000  # numbers in each array of a tile, on a CPU
+_SMALLEST = 12_000  # and in those of a matrix that is not worth dividing
+_UNROLLED = 24  # inputs that one loop over the pairs takes
 
 
 @jax.custom_jvp
@@ -20,10 +31,19 @@ def squared_distances(u: Array, v: Array) -> Array:
     The value sums true differences, since a matrix product loses the digits that tell close points
     apart. The derivative can afford the product, and its transpose is two thin matrix products.
     """
-    total = jnp.zeros((len(u), len(v)), u.dtype)
-    for a, b in zip(u.T, v.T, strict=True):
-        total += (a[:, None] - b[None, :]) ** 2
-    return total
+
+    def add(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
+        for a, b in zip(*columns, strict=True):
+            total += (a[:, None] - b[None, :]) ** 2
+        return total, None
+
+    total, d = jnp.zeros((len(u), len(v)), u.dtype), u.shape[1]
+    if d <= _UNROLLED:
+        return add(total, (u.T, v.T))[0]
+    groups = -(-d // _UNROLLED)
+    size = -(-d // groups)
+    a, b = (jnp.pad(z.T, ((0, groups * size - d), (0, 0))).reshape(groups, size, len(z)) for z in (u, v))
+    return lax.scan(add, total, (a, b))[0]
 
 
 @squared_distances.defjvp
@@ -40,7 +60,7 @@ def _squared_distances_jvp(
 @jax.custom_jvp
 def product(factors: Array) -> Array:
     """The product over the first axis, for factors whose slope is zero wherever they are zero."""
-    return jnp.prod(factors, 0)
+    return reduce(jnp.multiply, factors) if len(factors) <= _UNROLLED else jnp.prod(factors, 0)
 
 
 @product.defjvp
@@ -52,43 +72,48 @@ def _product_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
     return total, jnp.sum(tangent * (total[None] / jnp.where(negligible, 1.0, factors)), 0)
 
 
-def _spread(parameters: tuple[Array, ...], shape: tuple[int, ...]) -> list[Array]:
-    """Per-input parameters as (d, n) arrays, so that their gradients add up with no reduction in the loop."""
-    return [jnp.broadcast_to(jnp.reshape(parameter, (-1, 1)), shape) for parameter in parameters]
+def _among(tile: Tile, size: int, parameters: PyTree, u: Array) -> Array:
+    """The matrix (n, n) from square tiles of at most `size` rows, on and above its diagonal."""
+    (n, d), tile = u.shape, jax.checkpoint(tile, prevent_cse=False)
+    if n <= size:
+        return tile(parameters, u.T, u.T)
+    count = -(-n // size)
+    size = -(-n // count)
+    blocks = jnp.pad(u, ((0, count * size - n), (0, 0)), mode="edge").reshape(count, size, d).swapaxes(1, 2)
+    i, j = np.triu_indices(count)
+    shares = np.where(i == j, 0.5, 1.0).astype(u.dtype)
+    tiles = lax.map(lambda pair: pair[2] * tile(parameters, *pair[:2]), (blocks[i], blocks[j], shares))
+    upper = jnp.zeros((count, count, size, size), u.dtype).at[i, j].set(tiles, unique_indices=True)
+    upper = upper.swapaxes(1, 2).reshape(count * size, count * size)[:n, :n]
+    return upper + upper.T
 
 
-def _between(correlate: Correlate, parameters: tuple[Array, ...], u: Array, v: Array) -> Array:
-    """Correlations (m, n) of the rows of u (m, d) with those of v (n, d), a row at a time."""
-    columns = v.T
-    spread = _spread(parameters, columns.shape)
-    row = jax.checkpoint(lambda point: correlate(point[:, None] - columns, *spread), prevent_cse=False)
-    return lax.map(row, u)
+def in_tiles(tile: Tile, parameters: PyTree, u: Array, v: Array | None, depth: int) -> Array:
+    """The matrix between the rows of u (m, d) and v (n, d), or with None among those of u.
 
-
-def _among(correlate: Correlate, parameters: tuple[Array, ...], u: Array) -> Array:
-    """Correlations (n, n) among the rows of u (n, d), with each pair evaluated once.
-
-    Step s pairs every point i with point (i + s) mod n. The work of a step fits in cache and is
-    elementwise, forwards and backwards, and n/2 steps cover all pairs.
+    A tile holds `depth` numbers for each pair. It fits a CPU's cache, forwards and backwards, and fills an
+    accelerator. A symmetric matrix of several tiles takes about half the work.
     """
-    n = len(u)
-    columns = u.T
-    doubled = jnp.concatenate([columns, columns], 1)
-    spread = _spread(parameters, columns.shape)
+    pairs = len(u) * len(u if v is None else v)
 
-    def band(shift: Array) -> Array:
-        return correlate(columns - lax.dynamic_slice_in_dim(doubled, shift, n, 1), *spread)
+    def holding(numbers: int, parameters: PyTree, u: Array, v: Array | None) -> Array:
+        if v is None:
+            return _among(tile, max(math.isqrt(numbers // depth), 8), parameters, u)
+        rows = max(numbers // max(depth * len(v), 1), 1)
+        return in_chunks(lambda chunk: tile(parameters, chunk.T, v.T), u, rows)
 
-    shifts = np.arange(1, n // 2 + 1)
-    bands = lax.map(jax.checkpoint(band, prevent_cse=False), shifts)
-    bands *= np.where(2 * shifts == n, 0.5, 1.0).astype(u.dtype)[:, None]  # that step meets each pair twice
-    # Reading rows of length 2n + 1 as rows of length 2n moves row i to the right by i places.
-    padded = jnp.pad(bands.T, ((0, 0), (1, 2 * n - len(shifts))))
-    skewed = padded.ravel()[: 2 * n * n].reshape(n, 2 * n)
-    half = skewed[:, :n] + skewed[:, n:]
-    return half + half.T + jnp.eye(n, dtype=u.dtype)
+    if v is None and pairs * depth <= 4 * _CACHED:
+        return holding(max(((len(u) + 1) // 2) ** 2 * depth, _SMALLEST), parameters, u, v)
+    if not jax.export.is_symbolic_dim(pairs) and pairs * depth <= _CACHED:
+        return holding(_CACHED, parameters, u, v)
+    return by_platform(partial(holding, _CACHED), partial(holding, AT_ONCE), parameters, u, v)
+
+
+def of_differences(correlate: Correlate, parameters: tuple[Array, ...], a: Array, b: Array) -> Array:
+    """The `Tile` of a function of the differences, whose parameters may each have a value for each input."""
+    return correlate(a[:, :, None] - b[:, None, :], *(jnp.reshape(each, (-1, 1, 1)) for each in parameters))
 
 
 def matrix(correlate: Correlate, parameters: tuple[Array, ...], u: Array, v: Array | None) -> Array:
     """Correlations between the rows of u (m, d) and v (n, d), or with None among those of u."""
-    return _among(correlate, parameters, u) if v is None else _between(correlate, parameters, u, v)
+    return in_tiles(partial(of_differences, correlate), parameters, u, v, u.shape[1])

@@ -1,11 +1,13 @@
 """The Matérn correlations: in closed form for ν = 1/2 to 7/2, and as a mixture of Gaussian ones for any ν."""
 
 import math
-from functools import partial
+from collections.abc import Iterable
+from functools import partial, reduce
 from typing import Any, Literal, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
@@ -19,14 +21,31 @@ from jaxsurr.space.box import Box
 
 # Matérn ν = order + ½ is a polynomial in a = √(2ν)·distance, times e⁻ᵃ. Highest power first.
 _CLOSED_FORMS = ((1.0,), (1.0, 1.0), (1 / 3, 1.0, 1.0), (1 / 15, 2 / 5, 1.0, 1.0))
+_FEW_FACTORS = 32  # whose product is negligible once the exponential of their sum underflows
+
+
+def _polynomial(coefficients: Iterable[float], a: Array) -> Array:
+    return reduce(lambda total, coefficient: total * a + coefficient, coefficients, jnp.zeros_like(a))
 
 
 def matern_profile(a: Array, order: int) -> Array:
     """The Matérn correlation of smoothness order + ½ at the scaled distance a."""
-    polynomial: Any = 0.0
-    for coefficient in _CLOSED_FORMS[order]:
-        polynomial = polynomial * a + coefficient
-    return polynomial * jnp.exp(-a)
+    return _polynomial(_CLOSED_FORMS[order], a) * jnp.exp(-a)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _matern_product(a: Array, order: int) -> Array:
+    """The product of `matern_profile` over the first axis, with one exponential for all the factors."""
+    total, polynomials = sum(a[1:], a[0]), math.prod(_polynomial(_CLOSED_FORMS[order], a))
+    # The polynomials can overflow only where the exponential has underflowed.
+    return jnp.where(total < -math.log(jnp.finfo(a.dtype).tiny), polynomials * jnp.exp(-total), 0 * total)
+
+
+@_matern_product.defjvp
+def _matern_product_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (a,), (da,), form = primals, tangents, _CLOSED_FORMS[order]
+    value, slope = _matern_product(a, order), np.polysub(np.polyder(form), form).tolist()
+    return value, jnp.sum(value[None] * _polynomial(slope, a) / _polynomial(form, a) * da, 0)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -86,6 +105,11 @@ class ProductMatern(Stationary):
 
     def factor(self, h: Array, *shape: Array) -> Array:
         return matern_profile((2 * self.order + 1) ** 0.5 * jnp.abs(h), self.order)
+
+    def correlate(self, h: Array, *shape: Array) -> Array:
+        if len(h) > _FEW_FACTORS:
+            return super().correlate(h)
+        return _matern_product((2 * self.order + 1) ** 0.5 * jnp.abs(h), self.order)
 
 
 class GeneralMatern(Stationary):

@@ -55,7 +55,7 @@ class Stationary(Kernel):
         return self
 
     def correlate(self, h: Array, *shape: Array) -> Array:
-        """Correlations (n,) at the scaled differences h (d, n)."""
+        """Correlations (m, n) at the scaled differences h (d, m, n)."""
         return pairwise.product(self.factor(h, *shape))
 
     def matrix(self, u: Array, v: Array | None) -> Array:
@@ -156,7 +156,7 @@ class Custom(Stationary):
         at_zero = function(jnp.zeros(len(h), h.dtype))
         if jnp.shape(at_zero) != ():
             raise ValueError(f"a kernel's function must return one number; got shape {jnp.shape(at_zero)}")
-        return jax.vmap(function, 1)(h) / at_zero
+        return jax.vmap(function, 1)(h.reshape(len(h), -1)).reshape(h.shape[1:]) / at_zero
 
     def factor(self, h: Array, *shape: Array) -> Array:
         return self.correlate(h.reshape(1, -1)).reshape(h.shape)

@@ -19,7 +19,7 @@ from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pytree import PyTree, in_type, label, static
 from jaxsurr._model import text
 from jaxsurr._model.base import CrossValidated, Folds, Moments, batched_property
-from jaxsurr._model.boundary import raise_or_attach_schema
+from jaxsurr._model.boundary import fitting, raise_or_attach_schema
 from jaxsurr._model.cleaning import flag_new_inputs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
@@ -231,4 +231,5 @@ def fit(
         checks.beta_prior(beta_prior, schema.dtype),
         checks.number("jitter", jitter, schema.dtype, zero=True),
     )
-    return raise_or_attach_schema(_fit(padded(runs), settings, bool(residual)), schema)
+    with fitting(schema):
+        return raise_or_attach_schema(_fit(padded(runs), settings, bool(residual)), schema)

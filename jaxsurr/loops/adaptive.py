@@ -17,8 +17,9 @@ from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.prediction import predict
 from jaxsurr._model.schema import Schema
 from jaxsurr.analysis.cross_validation import loo
+from jaxsurr.loops.acquisition import Goal
 from jaxsurr.loops.history import History
-from jaxsurr.loops.proposal import BOLDNESS, MOST_PENDING, Goal, propose
+from jaxsurr.loops.proposal import BOLDNESS, MOST_PENDING, propose
 from jaxsurr.loops.refit import Refitter
 from jaxsurr.loops.runner import Simulator, run_loop
 from jaxsurr.loops.study import Study, given_runs

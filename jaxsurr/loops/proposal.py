@@ -1,84 +1,98 @@
 """Where to run next: the points of a box at which a criterion is highest."""
 
-from collections.abc import Callable
-from typing import Literal
+import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import log_ndtr
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
-from jaxsurr import criteria, kernels, kriging, optimize
+from jaxsurr import kernels, kriging, optimize
 from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax import progress, stages
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._jax.pytree import choose, is_concrete, namespace, on_host
+from jaxsurr._jax.stages import staged
 from jaxsurr._model.base import HasRuns, Model
-from jaxsurr._model.boundary import as_box, as_model_with_runs
-from jaxsurr._model.padding import stack
-from jaxsurr._model.prediction import means
-from jaxsurr.kernels._pairwise import squared_distances
+from jaxsurr._model.boundary import as_box, as_model_with_runs, working
+from jaxsurr._model.compiled import BLOCK, Compiled
+from jaxsurr.loops import acquisition
+from jaxsurr.loops.acquisition import Acquisition, Goal
 from jaxsurr.loops.believer import kriging_believer
 from jaxsurr.space.box import Box
-
-Goal = Literal["explore", "minimize"] | Callable[[Model, Array], Array]
-Score = Callable[[Array], Array]  # from points (m, d) to their worth (m,)
 
 # Intervals wide enough to hold make plain expected improvement wander, so it sees half their width.
 BOLDNESS = 0.5
 
 MOST_PENDING = 1000  # points of one batch, each of which is conditioned on all before it
 
-# Distances are in the unit cube.
-_FROM_RUNS = 1e-5  # any closer, and a run would be a repeat
-_FROM_PENDING = 0.02  # between runs that are under way at the same time
+_BLOCKS = 16  # of random points, for one proposal
+_ELITE = 24  # of a block: the points about which the next is drawn
+_WIDTH = 12**0.5  # of a uniform distribution whose standard deviation is one
 _ROUGH = kernels.matern(1.5)
 
 
-def _imse_score(model: Model, points: Array) -> Score:
-    """The log of the share of the MSE at `points` that a run would remove, averaged over the outputs."""
-    reference = model.moments(points)
-    total = reference.var.mean(0, keepdims=True)
-    return lambda x: jnp.log(jnp.mean(model.mse_reduction(x, reference) / total, 1))
+@jit("blocks", "d", "dtype", once=True)
+def _uniform(key: Array, turn: Array, blocks: int, d: int, dtype: str) -> Array:
+    return jax.random.uniform(jax.random.fold_in(key, turn), (blocks, BLOCK, d), dtype)
 
 
-def _improvement_score(model: HasRuns, box: Box, boldness: Array) -> tuple[Score, Array]:
-    """The log of the expected feasible improvement, and the runs in the box, best first.
+def _around(centres: Array, uniform: Array) -> Array:
+    """Points scattered about the first few `centres`, at distances from 0.0003 to 0.3.
 
-    Until a run is feasible, only the probability of feasibility counts.
+    `uniform` (…, d + 2) chooses the centre, the distance and the direction of each.
     """
-    x = model.sites
-    values = means(model, x)
-    violation = jnp.sum(jnp.maximum(values[:, 1:], 0) / (jnp.ptp(values[:, 1:], 0, keepdims=True) + 1e-30), 1)
-    violation += jnp.abs(box.to_unit(x) - 0.5).max(1) > 0.5 + _FROM_RUNS
-    best = jnp.min(jnp.where(violation == 0, values[:, 0], jnp.inf))
-    found = jnp.isfinite(best)
-    # Where no run lies in the box and nothing constrains it, any run is one to beat.
-    best = jnp.where(found, best, values[:, 0].max())
-    found |= values.shape[1] == 1
-
-    def score(x: Array) -> Array:
-        moments = model.moments(x)
-        mean, std = moments.mean, jnp.sqrt(moments.var)
-        improvement = criteria.log_improvement(best - mean[:, 0], boldness * std[:, 0])
-        return jnp.where(found, improvement, 0.0) + jnp.sum(log_ndtr(-mean[:, 1:] / std[:, 1:]), 1)
-
-    return score, x[jnp.lexsort((values[:, 0], violation, -model.runs.mask))]
+    xp = namespace(centres, uniform)
+    rows = xp.minimum(xp.log1p(-uniform[..., 0]) / math.log(0.6), len(centres) - 1).astype(int)
+    step = 0.3 * 1e-3 ** uniform[..., 1:2] * _WIDTH * (uniform[..., 2:] - 0.5)
+    return xp.clip(xp.asarray(centres)[rows] + step, 0, 1)
 
 
-def _around(centres: Array, count: int, key: Array) -> Array:
-    """Points of the unit cube scattered about the first few `centres`, at distances from 0.0003 to 0.3."""
-    which, size, direction = jax.random.split(key, 3)
-    rows = jnp.minimum(jax.random.geometric(which, 0.4, (count,)) - 1, len(centres) - 1)
-    step = 0.3 * 1e-3 ** jax.random.uniform(size, (count, 1), centres.dtype)
-    return jnp.clip(
-        centres[rows] + step * jax.random.normal(direction, (count, centres.shape[1]), centres.dtype), 0, 1
-    )
+@jit()
+def _by_descent(loss: Acquisition, candidates: Array, losses: Array) -> Array:
+    """The best point (d,) that L-BFGS finds from the best of each group of candidates (groups, m, d)."""
+    d, own = candidates.shape[2], callable(loss.goal)
+    # The built-in scores are logarithms. A user's may have any scale.
+    spread = jnp.std(losses, where=jnp.isfinite(losses)) if own else 1.0
+    spread = jnp.where(spread > 0, spread, 1.0)
+    starts = jnp.take_along_axis(candidates, losses.argmin(1)[:, None, None], 1)
+    cube = np.tile(np.array([0, 1], candidates.dtype), (d, 1))
+
+    def search(start: Array) -> optimize.Minimum:
+        return optimize.minimize_no_grad(
+            lambda t, _: loss(t[None])[0] / spread, None, start[None], cube, 1e-8 if own else 1e-4, 40 + 4 * d
+        )
+
+    found = jax.vmap(search)(starts)
+    best = jnp.argmin(found.value)
+    return jnp.where(jnp.isfinite(found.value[best]), found.t[best], starts[losses.min(1).argmin(), 0])
 
 
-@jit("goal")
+def _by_cross_entropy(loss: Acquisition, candidates: Array, losses: Array, uniform: Array) -> Array:
+    """The same by the cross-entropy method (Rubinstein, 1999), with a round for each block of `uniform`.
+
+    It needs no derivative, and so no program beyond those that scored the candidates. That suits the
+    integrated MSE, whose peaks are broad.
+    """
+    xp, d = namespace(losses), candidates.shape[2]
+
+    def turn(state: tuple[Array, ...], uniform: Array) -> tuple[tuple[Array, ...], None]:
+        best, least, centre, spread = state
+        steps = _WIDTH * (uniform - 0.5) * spread[None] * (np.arange(BLOCK) > 0)[:, None]
+        points = xp.clip(centre[None] + steps, 0, 1)
+        losses = loss(points)
+        elite = points[losses.argsort()[:_ELITE]]
+        kept = choose(losses.min() < least, (elite[0], losses.min()), (best, least))
+        return (*kept, elite.mean(0), elite.std(0)), None
+
+    best = xp.reshape(candidates, (-1, d))[losses.argmin()]
+    spread = np.full(d, min(losses.size ** (-1 / d), 0.25), best.dtype)
+    return stages.scan(turn, (best, losses.min(), best, spread), uniform)[0][0]
+
+
+@staged("goal")
 def _next(
     model: HasRuns,
     box: Box,
@@ -90,57 +104,41 @@ def _next(
     goal: Goal,
 ) -> Array:
     """The best point (d,). `pending` is None, or points and their mask."""
-    model, box, pending, boldness = lax.stop_gradient((model, box, pending, boldness))
-    dtype, d = box.lower.dtype, len(box.lower)
-    keys = jax.random.split(jax.random.fold_in(key, turn), 3)
-    taken: list[tuple[Array, Array | float]] = [(box.to_unit(model.sites), _FROM_RUNS**2)]
+    if not is_concrete(model, box, pending, boldness):
+        model, box, pending, boldness = lax.stop_gradient((model, box, pending, boldness))
+    box, d, dtype = on_host(box), len(box.lower), model.schema.dtype
+    clearance, seen = np.full(len(model.runs.x), acquisition.FROM_RUNS, dtype), Compiled.of(model)
+    base, xp = model, namespace(model, box, pending, key)
     if pending is not None:
-        taken.append((box.to_unit(pending[0]), jnp.where(pending[1] > 0, _FROM_PENDING**2, 0.0)[None]))
-        model = kriging_believer(model, *pending)
+        clearance = xp.concatenate([clearance, acquisition.FROM_PENDING * pending[1]])
+        seen = model = kriging_believer(model, *pending)  # type: ignore[assignment]
+    sites = model.sites
+    taken, uniform = box.to_unit(sites), on_host(_uniform(key, turn, _BLOCKS, d + 2, dtype))
+    spread_out = uniform[..., 2:]
 
-    def margin(unit: Array) -> Array:
-        """In how many standard deviations success is predicted."""
-        if failure is None:
-            return jnp.full(len(unit), jnp.inf, dtype)
-        mean, variance = failure.mean_and_variance(box.from_unit(unit), False)
-        return -mean[:, 0] / jnp.sqrt(variance[:, 0])
-
-    # The candidates come in groups, and a search starts from the best of each.
-    groups, size, steps = (2, 200, 20) if goal == "explore" else (8, 250, 40 + 4 * d)
-    candidates = jax.random.uniform(keys[0], (groups * size, d), dtype)
+    candidates, target = spread_out[: 2 if goal == "explore" else 8], None
     if goal == "explore":
-        # Only the error where runs succeed is worth lowering.
-        points = jax.random.uniform(keys[1], (400 if failure is None else 4000, d), dtype)
-        score = _imse_score(model, box.from_unit(points[jnp.argsort(margin(points) < 0)[:400]]))
+        # A Latin hypercube; but only the error where runs succeed is worth lowering.
+        points = (spread_out[2].argsort(0).astype(dtype) + spread_out[3]) / BLOCK
+        points = box.within(xp.concatenate([points, spread_out[4:].reshape(-1, d)]))
+        target = seen.moments(points[(acquisition.margin(failure, points) < 0).argsort(stable=True)[:BLOCK]])
     elif goal == "minimize":
-        score, runs = _improvement_score(model, box, boldness)
-        candidates = candidates.at[: 4 * size].set(_around(box.to_unit(runs), 4 * size, keys[1]))
-    else:
-        score = lambda x: goal(model, x).reshape(len(x))  # type: ignore[operator]  # noqa: E731
+        target, runs = on_host(acquisition.incumbent(taken, base.means(sites), model.runs.mask, boldness))
+        candidates = xp.concatenate([_around(runs, uniform[:4]), candidates[4:]])
 
     # A minimum often lies at the edge of failure, so that search needs the smaller margin. However many
     # runs have failed, the most promising candidates remain.
-    needed = jnp.minimum(1.0 if goal == "explore" else 0.25, jnp.sort(margin(candidates))[-size // 20])
-
-    def loss(unit: Array) -> Array:
-        value, fixed = -score(box.from_unit(unit)), lax.stop_gradient(unit * box.varies[None])
-        allowed = (margin(fixed) >= needed) & jnp.isfinite(value)
-        for points, square in taken:
-            allowed &= jnp.all(squared_distances(fixed, points) >= square, 1)
-        return jnp.where(allowed, value, jnp.inf)
-
-    losses = loss(candidates).reshape(groups, size)
-    # The built-in scores are logarithms. A user's may have any scale.
-    spread = jnp.std(losses, where=jnp.isfinite(losses)) if callable(goal) else 1.0
-    spread = jnp.where(spread > 0, spread, 1.0)
-    starts = candidates[jnp.argmin(losses, 1) + size * jnp.arange(groups)]
-    cube = np.tile(np.array([0, 1], dtype), (d, 1))
-    tol = 1e-8 if callable(goal) else 1e-4
-    found = optimize.minimize_no_grad(
-        lambda t, _: loss(t[None])[0] / spread, None, starts[:, None], cube, tol, steps
+    margins = xp.sort(acquisition.margin(failure, box.within(candidates.reshape(-1, d))))
+    least_margin = margins[-12].clip(max=1.0 if goal == "explore" else 0.25)
+    loss = Acquisition(
+        model if callable(goal) else seen, target, box, taken, clearance, failure, least_margin, goal
     )
-    best = jnp.where(jnp.isfinite(found.value), found.t, candidates[jnp.argmin(losses)])
-    return model.status.or_nan(box.from_unit(best[None])[0])
+    losses = stages.each(loss, candidates)
+    if goal == "explore":
+        best = _by_cross_entropy(loss, candidates, losses, spread_out[-min(4 + d // 4, 12) :])
+    else:
+        best = on_host(_by_descent(loss, candidates, losses))
+    return on_host(model.status).or_nan(box.within(best[None])[0])
 
 
 def _failure_model(model: HasRuns, failed: Array) -> Model:
@@ -205,10 +203,11 @@ def propose(
     failure = _failure_model(model, failed) if len(failed) else None
 
     chosen, first = list(pending), len(pending)
-    slots = 0 if first + count == 1 else max(16, 1 << (first + count - 2).bit_length())
-    for turn in range(first, first + count):
-        # Empty slots are masked, so that a whole batch shares one compilation.
-        points = stack(chosen + [box.lower] * (slots - turn)) if slots else None
-        waiting = (points, (np.arange(slots) < turn).astype(schema.dtype)) if slots else None
-        chosen.append(_next(model, box, waiting, failure, boldness, key, turn, goal))
-    return jax.device_put(stack(chosen[first:]))
+    slots = -(-(first + count - 1) // BLOCK) * BLOCK
+    with working(f"Proposing {count} run{'s' * (count > 1)}", model.width):
+        for turn in progress.steps(range(first, first + count)):
+            # Empty slots are masked, so that a whole batch shares one compilation.
+            points = stages.stack(chosen + [box.lower] * (slots - turn)) if slots else None
+            waiting = (points, (np.arange(slots) < turn).astype(schema.dtype)) if slots else None
+            chosen.append(_next(model, box, waiting, failure, boldness, key, turn, goal))
+    return jax.device_put(stages.stack(chosen[first:]))

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from tqdm import tqdm
 
+from jaxsurr._jax.progress import task
 from jaxsurr.loops.history import History
 from jaxsurr.loops.study import Study
 
@@ -108,7 +109,8 @@ def run_loop(
         study.plan(strategy.first(), 0)
     study.save()
 
-    with tqdm(total=budget, initial=len(study.made), unit="run", disable=not progress) as bar:
+    # This bar stands for those of the fits and proposals within.
+    with tqdm(total=budget, initial=len(study.made), unit="run", disable=not progress) as bar, task(None):
         runner = _Runner(simulator, executor, study, bar)
         try:
             while True:

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxsurr._jax.numerics import eps
-from jaxsurr._jax.pytree import Record, is_concrete
+from jaxsurr._jax.pytree import Record, is_concrete, namespace
 
 
 class Box(Record):
@@ -40,12 +41,12 @@ class Box(Record):
     @property
     def varies(self) -> Array:
         """Whether each input changes by more than its own rounding."""
-        return self.upper - self.lower > 4 * eps(self.lower) * jnp.abs(self.lower)
+        return self.upper - self.lower > 4 * eps(self.lower) * abs(self.lower)
 
     @property
     def width(self) -> Array:
         """The extent of each input; for one that never varies, a stand-in that is safe to divide by."""
-        return jnp.where(self.varies, self.upper - self.lower, 1 + jnp.abs(self.lower))
+        return namespace(self).where(self.varies, self.upper - self.lower, 1 + abs(self.lower))
 
     @property
     def unit_diagonal(self) -> Array:
@@ -56,10 +57,14 @@ class Box(Record):
         """Rows of x (n, d) in coordinates in which the box is the unit cube."""
         return (x - self.lower[None]) / self.width[None]
 
+    def within(self, unit: Array | np.ndarray) -> Array:
+        """`from_unit`, which stays in NumPy if the box and the points are."""
+        lower, upper = self.lower[None], self.upper[None]
+        return namespace(self, unit).clip((1 - unit) * lower + unit * upper, lower, upper)
+
     def from_unit(self, unit: Array | np.ndarray) -> Array:
         """The inverse of `to_unit` for points of the unit cube. Rounding never leaves the box."""
-        lower, upper = self.lower[None], self.upper[None]
-        return jnp.clip((1 - unit) * lower + unit * upper, lower, upper)
+        return jax.device_put(self.within(unit))
 
     def hold_constants(self, x: Array) -> Array:
         """Rows of x (n, d) with each input that never varied put back to its one value."""

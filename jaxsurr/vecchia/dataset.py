@@ -1,29 +1,19 @@
 """From a user's runs to the arrays of the model for many runs. Each result has the outputs first."""
 
-from collections.abc import Callable
-
 import jax
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh
 
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pytree import PyTree, is_eager, pick
-from jaxsurr._model.base import Model
 from jaxsurr._model.cleaning import clean_runs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.outputs import map_outputs
-from jaxsurr._model.padding import capacity
-from jaxsurr._model.prediction import predict_mean
 from jaxsurr._model.status import Status
 from jaxsurr.space.box import Box
 from jaxsurr.vecchia import neighbours
 from jaxsurr.vecchia.leaves import Leaves
 from jaxsurr.vecchia.predictor import LocalKriging
-
-Advance = Callable[[float], object]  # is told each share of some work as it is done
-
-_PIECE = 2**13  # rows between two reports of progress
 
 
 def require_values(*trees: PyTree) -> None:
@@ -53,16 +43,6 @@ def cleaned_columns(given: Runs, exact: np.ndarray | bool) -> tuple[Runs, Status
     runs, status, replicated = _cleaned_columns(given, first, np.broadcast_to(exact, len(first)))
     status.raise_if_failed()
     return jax.device_get(runs), status, np.asarray(replicated)
-
-
-def trend_at(trend: Model, x: Array | np.ndarray, mesh: Mesh | None, advance: Advance) -> np.ndarray:
-    """The trend (k, n) at x (n, d)."""
-    count = -(-len(x) // _PIECE)
-    values = []
-    for piece in np.resize(x, (count, capacity(-(-len(x) // count)), x.shape[1])):
-        values.append(np.asarray(predict_mean(trend, piece, mesh=mesh)).reshape(len(piece), -1))
-        advance(1 / count)
-    return np.concatenate(values)[: len(x)].T
 
 
 def with_leaves(residuals: LocalKriging) -> LocalKriging:

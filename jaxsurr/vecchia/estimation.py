@@ -7,6 +7,7 @@ from jax.sharding import Mesh
 
 from jaxsurr._gp.problem import Covariance
 from jaxsurr._gp.starts import with_candidates
+from jaxsurr._jax import progress
 from jaxsurr._jax.batching import on_mesh
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.status import Code, Status
@@ -15,7 +16,6 @@ from jaxsurr.kernels.parameters import ParameterVector
 from jaxsurr.optimize import Minimum
 from jaxsurr.space.box import Box
 from jaxsurr.vecchia import likelihood, neighbours
-from jaxsurr.vecchia.dataset import Advance
 from jaxsurr.vecchia.trend import TrendFit
 
 _BLOCKS = 2000
@@ -48,7 +48,6 @@ def estimate_from_blocks(
     odds_needed: float,
     status: Status,
     mesh: Mesh | None,
-    advance: Advance,
 ) -> tuple[Covariance, Status]:
     """The covariance of unitless residuals, and `status` with how its search went.
 
@@ -80,7 +79,7 @@ def estimate_from_blocks(
         starts = np.clip(starts, *limits.T).astype(dtype)
         arguments = vector, runs, rows, held_out[rows[:, -1]], starts, limits, dtype.type(1e-4 * count)
         found, covariance, value = jax.device_get(on_mesh(likelihood.posterior_mode, mesh, *arguments))
-        advance(1 / (_PASSES + 1))
+        progress.advance(1 / (_PASSES + 1))
         return found, covariance.replace(nugget=covariance.nugget * nugget), value
 
     kernel, evaluations = vector.fill(starts[0].astype(dtype)).kernel, 0.0
@@ -97,7 +96,7 @@ def estimate_from_blocks(
         if exact[2] - value <= odds_needed * np.sqrt(count):
             found, covariance, value = exact
     else:
-        advance(1 / (_PASSES + 1))
+        progress.advance(1 / (_PASSES + 1))
     status = status.replace(evaluations=status.evaluations + evaluations)
     status = status.flag(found.converged == 0, Code.OUT_OF_EVALUATIONS)
     return covariance, status.flag(~np.isfinite(found.value), Code.NOT_POSITIVE_DEFINITE)

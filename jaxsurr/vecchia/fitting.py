@@ -8,7 +8,6 @@ from jax import Array
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
-from tqdm import tqdm
 
 from jaxsurr import _checks as checks
 from jaxsurr import gls
@@ -16,7 +15,9 @@ from jaxsurr._gp.priors import free_covariance
 from jaxsurr._gp.problem import Covariance
 from jaxsurr._jax.batching import check_mesh
 from jaxsurr._jax.numerics import rounding
+from jaxsurr._jax.progress import part, task
 from jaxsurr._jax.pytree import in_type, pick
+from jaxsurr._jax.threads import blas_threads_for
 from jaxsurr._model.boundary import raise_or_attach_schema
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
@@ -97,23 +98,21 @@ def fit_runs(
         runs = runs.replace(x=np.where(box.varies, runs.x, box.lower))
     free = free_covariance(in_type(kernel, given.y), box, None, schema.noise.known, True)
 
-    title, shown = f"Fitting {schema.rows:,} runs", "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-    quiet = not progress or schema.rows <= _QUICK
-    with tqdm(desc=title, total=1, bar_format=shown, disable=quiet, leave=False, miniters=0) as bar:
-        trend, rows, fits = (
-            anchored_trend(
-                given, runs, shuffled, anchors, schema.noise, tol, mesh, lambda share: bar.update(0.7 * share)
+    title = f"Fitting {schema.rows:,} runs" if progress else None
+    with task(title, in_logs=schema.rows > _QUICK, at_once=schema.rows > _QUICK):
+        with part(0.7 * bool(anchors)):
+            trend, rows, fits = (
+                anchored_trend(given, runs, shuffled, anchors, schema.noise, tol, mesh)
+                if anchors
+                else constant_trend(runs)
             )
-            if anchors
-            else constant_trend(runs)
-        )
-        found, weight = [], (0.9 - bar.n) / len(fits)
+        found, weight = [], (0.2 if anchors else 0.9) / len(fits)
         for k, own in enumerate(fits):
             column = jax.device_get(pick(runs, k))
-            search = {"status": status, "mesh": mesh, "advance": lambda share: bar.update(weight * share)}
-            fields, status = _fit_residuals(
-                column, own, shuffled, replicated[k], schema.noise, free, box, **search
-            )
+            with part(weight), blas_threads_for(neighbours):
+                fields, status = _fit_residuals(
+                    column, own, shuffled, replicated[k], schema.noise, free, box, status=status, mesh=mesh
+                )
             status.raise_if_failed()
             found.append(
                 LocalKriging(
@@ -124,7 +123,8 @@ def fit_runs(
         status = status.replace(jitter=gls.jitter(in_type(neighbours, given.y)))
         trend = trend.described_by(schema._replace(rows=trend.schema.rows))
         model = Vecchia(schema, status, given, trend, rows, residuals, checked=given.y[:0])
-        return raise_or_attach_schema(jax.device_put(calibrated(model, shuffled, mesh)), schema)
+        with blas_threads_for(neighbours):
+            return raise_or_attach_schema(jax.device_put(calibrated(model, shuffled, mesh)), schema)
 
 
 def fit(
@@ -151,7 +151,7 @@ def fit(
             output. That is the quickest, but fails where all of a point's neighbours lie on one line or site.
         neighbours: the number of runs from which each prediction is made, at a cost of its cube.
         mesh: a `jax.sharding.Mesh`, over whose devices the blocks are spread.
-        progress: show a progress bar, if there are more than 2,000 runs.
+        progress: show a progress bar, if the fit takes more than a few seconds.
 
     Returns:
         A model for `js.predict`, with `.kernel`, `.sigma2`, `.noise`, `.trend`, `.importance` and `.status`.

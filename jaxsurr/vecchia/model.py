@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.pytree import PyTree, pick
 from jaxsurr._model import text
-from jaxsurr._model.base import CrossValidated, Folds, Moments, Updatable
+from jaxsurr._model.base import CrossValidated, Folds, Model, Moments, Updatable
 from jaxsurr._model.boundary import raise_or_attach_schema
 from jaxsurr._model.cleaning import flag_new_inputs
 from jaxsurr._model.dataset import Runs
@@ -19,7 +19,7 @@ from jaxsurr._model.outputs import map_outputs, outputs_first, outputs_last
 from jaxsurr._model.padding import capacity
 from jaxsurr._model.summary import output_sections
 from jaxsurr.space.box import Box
-from jaxsurr.vecchia.dataset import cleaned_columns, require_values, trend_at, with_leaves
+from jaxsurr.vecchia.dataset import cleaned_columns, require_values, with_leaves
 from jaxsurr.vecchia.predictor import LocalKriging, LocalMoments
 
 T = TypeVar("T")
@@ -64,6 +64,9 @@ class Vecchia(CrossValidated, Updatable):
 
     def mean(self, x: Array) -> Array:
         return self.trend.mean(x) + self._by_output(lambda residual: residual.moments(x).mean)
+
+    def pruned(self) -> Model:
+        return self.replace(trend=self.trend.pruned())
 
     def _combine(self, local: LocalMoments, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The response and its mean squared error, from those of the trend."""
@@ -144,7 +147,7 @@ class Vecchia(CrossValidated, Updatable):
                 return jax.tree.map(lambda whole, part: whole.at[rows].set(part), found, moments), None
 
             mean, variance = lax.scan(leave_out, (self.runs.y, self.runs.y), jnp.arange(folds.count))[0]
-        return mean, variance + self.row_noise(everywhere) if noisy else variance
+        return mean, variance + noisy * self.row_noise(everywhere)
 
     def updated(self, runs: Runs) -> Self:
         require_values(self, runs)
@@ -159,7 +162,7 @@ class Vecchia(CrossValidated, Updatable):
         y, anchors = (
             np.pad(rows[:, :old], ((0, 0), (0, size - old))) for rows in (residuals.runs.y, residuals.anchors)
         )
-        y[:, new] = (used.y[:, new] - trend_at(self.trend, used.x[0, new], None, lambda _: None)) / scale
+        y[:, new] = (used.y[:, new] - self.trend.means(used.x[0, new]).T) / scale
         residuals = residuals.replace(runs=used.replace(y=y, noise=used.noise / scale**2), anchors=anchors)
         model = self.replace(
             status=self.status.after(status), runs=jax.device_put(given), residuals=with_leaves(residuals)

@@ -7,13 +7,14 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jaxsurr import bases, ensemble, linear
+from jaxsurr._jax import progress
 from jaxsurr._jax.compile import jit
 from jaxsurr._model.base import Model
+from jaxsurr._model.base import held_out as cross_validated
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
 from jaxsurr.space.box import Box
 from jaxsurr.vecchia import neighbours
-from jaxsurr.vecchia.dataset import Advance, trend_at
 
 
 class TrendFit(NamedTuple):
@@ -24,11 +25,6 @@ class TrendFit(NamedTuple):
     held_out: np.ndarray  # (n,): the same, but for each anchor from the others
     noisy: bool | None = None  # whether it found noise, if it can tell
     longest: np.ndarray | None = None  # (d,): a limit on the residuals' lengths
-
-
-@jit()
-def _held_out(trend: ensemble.Ensemble) -> Array:
-    return trend.held_out(None, False)[0].T
 
 
 @jit()
@@ -54,15 +50,15 @@ def anchored_trend(
     noise_asked: Noise,
     tol: Array | None,
     mesh: Mesh | None,
-    advance: Advance,
 ) -> tuple[Model, np.ndarray, list[TrendFit]]:
     """The exact `js.fit` of `count` runs, which finds what no few neighbours could; and its rows."""
     anchors = _anchor_rows(given, shuffled, count)
     x, y = given.x[anchors], given.y[anchors]
     variances = given.noise[anchors] if noise_asked.known else None if noise_asked.estimated else 0.0
-    trend = ensemble.fit(x, y, variances, tol=tol, dtype=x.dtype)
-    advance(0.5)
-    fitted = trend_at(trend, runs.x[0], mesh, lambda share: advance(share / 4))
+    with progress.part(0.5):
+        trend = ensemble.fit(x, y, variances, tol=tol, dtype=x.dtype)
+    with progress.part(0.25):
+        fitted = trend.means(runs.x[0], mesh).T
     noise, anchored = np.ravel(trend.noise), np.isin(np.arange(len(given.x)), anchors) & (runs.mask > 0)
 
     # Distances that count each input by its effect on each output.
@@ -91,11 +87,10 @@ def anchored_trend(
             _pooled(trend, means, counts).labelled_like(trend),
             anchored & ~pooled[:, None],
         )
-        fitted = trend_at(trend, runs.x[0], mesh, lambda share: advance(share / 4))
-    else:
-        advance(0.25)
+        with progress.part(0.25):
+            fitted = trend.means(runs.x[0], mesh).T
     held_out = fitted.copy()
-    held_out[:, anchors] = np.asarray(_held_out(trend))[:, : len(anchors)]
+    held_out[:, anchors] = np.asarray(cross_validated(trend, None, False)[0]).T[:, : len(anchors)]
     rows = np.resize(anchors, len(trend.runs.x)).astype(x.dtype)
     columns = anchored, fitted, np.where(anchored, held_out, fitted), (noise > 0).tolist(), longest
     return trend, rows, [TrendFit(*each) for each in zip(*columns, strict=True)]

@@ -1,0 +1,95 @@
+"""A function of a model at any number of independent points, from one compiled program."""
+
+import itertools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import Mesh
+
+from jaxsurr._jax import progress
+from jaxsurr._jax.batching import AT_ONCE, in_chunks, on_mesh, shard_rows
+from jaxsurr._jax.compile import PLATFORM, by_platform, jit, platform_of, without_labels
+from jaxsurr._jax.pytree import PyTree, is_eager, on_host
+from jaxsurr._jax.threads import blas_threads_for
+
+T = TypeVar("T")
+
+_CHUNK = 2**20  # numbers that a CPU holds at a time under a caller's `jit`
+_STEP, _BLOCK = 128, 2048  # points that a CPU's eager program takes at a time, and at the most
+_WIDEST = 2**14  # points that an accelerator's takes
+_MOST_THREADS = 8
+
+
+@jit("function", "width", "mesh")
+def _whole(function: Callable[..., T], model: PyTree, x: Array, width: int, mesh: Mesh | None) -> T:
+    """The program for just this number of points, which every transformation can pass through."""
+
+    def on_device(model: PyTree, x: Array) -> T:
+        sizes = max(_CHUNK // width, 256), max(AT_ONCE // width, 256)
+        if not jax.export.is_symbolic_dim(x.shape[0]) and len(x) <= sizes[0]:
+            return function(model, x)
+        return by_platform(*(partial(in_chunks, partial(function, model), size=size) for size in sizes), x)
+
+    return shard_rows(on_device, model, x, mesh)
+
+
+@jit("function", "step")
+def _block(function: Callable[..., T], model: PyTree, x: Array, count: Array, step: int) -> T:
+    """The results at the first `count` rows of x. Its time grows with the count, and its shape does not."""
+    compute = jax.jit(function)  # traced once, for its shapes and for the loop
+
+    def turn(index: Array, results: T) -> T:
+        found = compute(model, lax.dynamic_slice_in_dim(x, index * step, step))
+        return jax.tree.map(lambda whole, part: whole.at[index].set(part), results, found)
+
+    shapes = compute.eval_shape(model, x[:step])
+    blank = jax.tree.map(lambda leaf: jnp.zeros((len(x) // step, *leaf.shape), leaf.dtype), shapes)
+    results = lax.fori_loop(0, -(-count // step), turn, blank)
+    return jax.tree.map(lambda leaf: leaf.reshape(len(x), *leaf.shape[2:]), results)
+
+
+def over_points(
+    function: Callable[..., T], model: PyTree, x: Array, width: int, mesh: Mesh | None = None
+) -> T:
+    """`function(model, x)` in bounded memory; in NumPy arrays, if the call is eager.
+
+    `function` holds about `width` numbers for each point. Define it once: it is compiled for each object.
+    """
+    if mesh is not None or not is_eager(model, x) or len(x) <= 1:
+        return on_host(on_mesh(_whole, mesh, function, model, x, width))
+    if (platform := platform_of(model)) == "cpu":
+        step, size = _STEP, _BLOCK
+    else:
+        step = size = int(np.clip(2 ** ((AT_ONCE // width).bit_length() - 1), _STEP, _WIDEST))
+    (model,), x, starts = without_labels((model,)), np.asarray(x), range(0, len(x), size)
+
+    def at(start: int) -> T:
+        points = x[start : start + size]
+        filled = np.pad(points, ((0, size - len(points)), (0, 0)), mode="edge")
+        with jax.enable_x64(x64), PLATFORM(platform):  # which are settings of each thread
+            found = on_host(_block(function, model, filled, len(points), step))
+        return jax.tree.map(lambda leaf: leaf[: len(points)], found)
+
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    if len(starts) == 1:
+        with blas_threads_for(width):
+            return at(0)
+    # One block keeps one core busy. The first goes ahead of the rest, to be compiled once.
+    with (
+        progress.task(f"Predicting at {len(x):,} points"),
+        blas_threads_for(0),
+        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+    ):
+        blocks = itertools.chain([at(0)], pool.map(at, starts[1:]))
+        try:
+            done = [next(blocks) for _ in progress.steps(starts)]
+        finally:
+            pool.shutdown(cancel_futures=True)  # so that an interrupt need not wait for them all
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *done)
