@@ -35,12 +35,18 @@ def js_kriging():
     return lambda x, y, noisy: predictor(js.kriging.fit(x, y, noise=None if noisy else 0.0), noisy)
 
 
+def js_product_kriging():
+    js, predictor = _jaxsurr()
+    kernel = js.kernels.matern(2.5, form="product")  # libKriging's own
+    return lambda x, y, noisy: predictor(js.kriging.fit(x, y, kernel, noise=None if noisy else 0.0), noisy)
+
+
 def js_vecchia():
     js, predictor = _jaxsurr()
     return lambda x, y, noisy: predictor(js.vecchia.fit(x, y), noisy)
 
 
-def botorch():
+def botorch(device="cpu"):
     import torch
     from botorch.fit import fit_gpytorch_mll
     from botorch.models import SingleTaskGP
@@ -49,14 +55,16 @@ def botorch():
 
     def fit(x, y, noisy):
         torch.manual_seed(0)
-        model = SingleTaskGP(torch.tensor(x), torch.tensor(y)[:, None], input_transform=Normalize(x.shape[1]))
+        x, y = (torch.tensor(values, device=device) for values in (x, y))
+        model = SingleTaskGP(x, y[:, None], input_transform=Normalize(x.shape[1]))
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
 
         @torch.no_grad()
         def predict(x):
+            points = torch.tensor(x, device=device)
             # A posterior is joint over its points, so memory limits how many it can take at once.
-            parts = (model.posterior(chunk, observation_noise=noisy) for chunk in torch.tensor(x).split(1000))
-            return torch.cat([torch.cat([part.mean, part.variance], 1) for part in parts]).numpy().T
+            parts = (model.posterior(chunk, observation_noise=noisy) for chunk in points.split(1000))
+            return torch.cat([torch.cat([part.mean, part.variance], 1) for part in parts]).cpu().numpy().T
 
         return predict
 
@@ -130,7 +138,13 @@ PEERS = {
     "scikit-learn": scikit_learn,
     "SMT": smt,
 }
-PROGRAMS = {"js.fit": js_fit, "js.kriging.fit": js_kriging, "js.vecchia.fit": js_vecchia, **PEERS}
+PROGRAMS = {
+    "js.fit": js_fit,
+    "js.kriging.fit": js_kriging,
+    "js.kriging.fit, product": js_product_kriging,
+    "js.vecchia.fit": js_vecchia,
+    **PEERS,
+}
 
 
 def score(predict, split):

@@ -1,22 +1,29 @@
 """Time and memory beside live peers: python benchmarks/speed.py [section ...]
 
-The sections are kriging, fit, first, likelihood, predict and linear. Each measurement has a fresh process
-to itself, so that first calls are first and no program's threads disturb another's. Imports are not timed.
+The sections are script, fit, kriging, predict, point, likelihood and linear. Each measurement has a fresh
+process to itself, so that first calls are first and no program's threads disturb another's. Imports are not
+timed. Release 0.2.0 is taken from the git history.
 """
 
+import io
 import multiprocessing
+import os
 import resource
+import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import problems
-from programs import PEERS, PROGRAMS, geometric_mean, print_row, score
+from programs import PROGRAMS, geometric_mean, print_row, score
 
 INPUTS = {"borehole": 8, "piston": 7, "welch": 20}
+RELEASE = "42d3192"
 
 
 def alone(function, *arguments):
@@ -24,6 +31,19 @@ def alone(function, *arguments):
         1, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore",)
     ) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def _from_folder(folder, function, *arguments):
+    sys.path.insert(0, folder)
+    return function(*arguments)
+
+
+def released(function, *arguments):
+    """`alone`, with release 0.2.0 as jaxsurr."""
+    archive = subprocess.check_output(["git", "archive", RELEASE, "jaxsurr"], cwd=Path(__file__).parents[1])
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+        return alone(_from_folder, folder, function, *arguments)
 
 
 def timed(call, seconds=4.0):
@@ -44,58 +64,94 @@ def split(name, runs):
     return problems.Simulated(getattr(problems, name), INPUTS[name], runs)(0)
 
 
-def time_fit(program, name, runs, seconds=4.0, cache=None):
-    fit, data = PROGRAMS[program](), split(name, runs)
+def time_script(sizes, cache=None):
+    """The time of a first script on each of some data sets, in one process."""
     if cache:
-        import jax
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+    import jax
 
-        jax.config.update("jax_compilation_cache_dir", cache)
+    import jaxsurr as js
+
+    js.setup() if cache else jax.config.update("jax_enable_x64", True)
+    times = []
+    for runs in sizes:
+        data, start = split("borehole", runs), time.perf_counter()
+        model, key = js.fit(data.x, data.y), jax.random.key(0)
+        results = [str(model), js.predict(model, data.x_test[:1000]), js.predict(model, data.x_test[:runs])]
+        results += [js.loo(model), js.sobol_indices(model, key=key), js.propose(model, count=5, key=key)]
+        jax.block_until_ready(results)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def script():
+    before = released(time_script, [80])[0]
+    with tempfile.TemporaryDirectory() as cache:
+        first, same = alone(time_script, [80, 77], cache)
+        later = alone(time_script, [74], cache)[0]
+    print_row("A first script", "Time (s)", "Over 0.2.0's", header=True)
+    for name, seconds in {
+        "0.2.0": before,
+        "with an empty cache": first,
+        "the next data set, in a new process": later,
+        "the next data set, in the same process": same,
+    }.items():
+        print_row(name, f"{seconds:.1f}", f"{seconds / before:.2f}")
+
+
+def time_fit(program, name, runs, seconds=2.0):
+    fit, data = PROGRAMS[program](), split(name, runs)
     first, warm, predict = timed(lambda: fit(data.x, data.y, False), seconds)
     return first, warm, score(predict, data)[0]
 
 
-def compare_fits(ours, peer, cases):
-    columns = (
-        "First call (s)",
-        "Warm (s)",
-        f"{peer}, first (s)",
-        f"{peer}, warm (s)",
-        "Warm speed-up",
-        "Error ratio",
-    )
-    print_row("Problem", "Runs", *columns, header=True)
+def compare_fits(ours, others, cases):
+    """`others` maps a name to the function that measures it, and its program."""
+    columns = [f"{what} {name}" for name in others for what in ("Speed-up over", "Error over that of")]
+    print_row("Problem", "Runs", "First call (s)", "Warm (s)", *columns, header=True)
     ratios = []
     for case in cases:
-        a, b = alone(time_fit, ours, *case), alone(time_fit, peer, *case)
-        ratios.append(b[1] / a[1])
-        print_row(
-            *case, *(f"{value:.3g}" for value in (*a[:2], *b[:2])), f"{ratios[-1]:.2f}", f"{a[2] / b[2]:.2g}"
-        )
-    print(f"\nGeometric mean of the speed-up: {geometric_mean(ratios):.2f}")
+        first, warm, error = alone(time_fit, ours, *case)
+        theirs = [measure(time_fit, program, *case) for measure, program in others.values()]
+        ratios.append([each[1] / warm for each in theirs])
+        cells = [f"{value:.2g}" for each in theirs for value in (each[1] / warm, error / each[2])]
+        print_row(*case, f"{first:.3g}", f"{warm:.3g}", *cells)
+    print(
+        "\nGeometric mean of the speed-up:", *(f"{geometric_mean(each):.2f}" for each in np.transpose(ratios))
+    )
 
 
 def kriging():
-    cases = ("borehole", 80), ("piston", 300), ("piston", 1000), ("welch", 500), ("welch", 1000)
-    compare_fits("js.kriging.fit", "libKriging", cases)
+    cases = ("borehole", 90), ("piston", 300), ("welch", 500), ("piston", 1000)
+    compare_fits("js.kriging.fit, product", {"libKriging": (alone, "libKriging")}, cases)
 
 
 def fit():
-    compare_fits("js.fit", "BoTorch", (("borehole", 80), ("piston", 300), ("piston", 1000)))
+    others = {"0.2.0": (released, "js.fit"), "BoTorch": (alone, "BoTorch")}
+    compare_fits("js.fit", others, (("borehole", 80), ("piston", 300), ("piston", 1000), ("borehole", 2000)))
 
 
-def first():
-    def median(program, cache=None):
-        return np.median([alone(time_fit, program, "borehole", 80, 0, cache)[0] for _ in range(3)])
+def time_point():
+    import jax
 
-    print_row("First fit of 80 runs", "Time (s)", "Over BoTorch's", header=True)
-    print_row("BoTorch", f"{(peer := median('BoTorch')):.2f}", 1)
-    with tempfile.TemporaryDirectory() as cache:
-        alone(time_fit, "js.fit", "borehole", 80, 0, cache)
-        for program, folder in (("js.kriging.fit", None), ("js.fit", None), ("js.fit", cache)):
-            seconds = median(program, folder)
-            print_row(
-                program + ", with JAX's cache" * bool(folder), f"{seconds:.2f}", f"{seconds / peer:.2f}"
-            )
+    import jaxsurr as js
+
+    jax.config.update("jax_enable_x64", True)
+    data = split("borehole", 80)
+    model, point = js.fit(data.x, data.y), data.x_test[0]
+    calls = {"js.predict_mean": lambda x: js.predict_mean(model, x)}
+    if hasattr(js, "predictor"):
+        mean = js.predictor(model)
+        calls |= {"js.predictor": mean, "its gradient": mean.gradient}
+    calls["jax.grad of js.predict_mean"] = jax.grad(calls["js.predict_mean"])
+    return {name: timed(lambda call=call: np.asarray(call(point)), 0.5)[1] for name, call in calls.items()}
+
+
+def point():
+    before = released(time_point)
+    print_row("One point, from 80 runs", "Time (µs)", "In 0.2.0 (µs)", header=True)
+    for name, seconds in alone(time_point).items():
+        print_row(name, f"{1e6 * seconds:.0f}", f"{1e6 * before[name]:.0f}" if name in before else "")
 
 
 def time_likelihood():
@@ -129,11 +185,10 @@ def time_predict(program, name, runs):
 
 
 def predict():
-    print_row("100,000 points", "Runs", "First call (s)", "Warm (s)", "Peak memory (GiB)", header=True)
-    for case in (("borehole", 80), ("piston", 300)):
-        for program in ("js.kriging.fit", "js.fit", *PEERS):
-            cold, warm, memory = alone(time_predict, program, *case)
-            print_row(program, case[1], f"{cold:.2f}", f"{warm:.3f}", memory)
+    print_row("100,000 points", "First call (s)", "Warm (s)", "Peak memory (GiB)", header=True)
+    for program in "js.kriging.fit", "js.fit", "BoTorch", "libKriging", "scikit-learn":
+        cold, warm, memory = alone(time_predict, program, "piston", 300)
+        print_row(program, f"{cold:.2f}", f"{warm:.2f}", memory)
 
 
 def time_linear(program):
@@ -173,7 +228,9 @@ def linear():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (kriging, fit, first, likelihood, predict, linear)}
+    sections = {
+        section.__name__: section for section in (script, fit, kriging, predict, point, likelihood, linear)
+    }
     for name in sys.argv[1:] or sections:
         print(f"\n{name}\n")
         sections[name]()

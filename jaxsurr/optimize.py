@@ -11,9 +11,10 @@ import optax
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from jaxsurr._jax.compile import one_at_a_time
+from jaxsurr._jax.compile import by_platform, one_at_a_time
 from jaxsurr._jax.numerics import as_array, dot, eps
 from jaxsurr._jax.pytree import PyTree, choose, owned
+from jaxsurr.factors import solve_lower
 
 __all__ = ["minimize"]
 
@@ -52,6 +53,28 @@ class _Iterate(NamedTuple):
     gradient: Array
     direction: Array
     memory: optax.OptState
+
+
+def _compact_update(
+    direct: optax.GradientTransformation, gradient: Array, memory: PyTree, t: Array
+) -> tuple[Array, PyTree]:
+    """`direct.update` with its two loops over the memory as two triangular solves, for an accelerator.
+
+    This is the compact form of Byrd, Nocedal and Schnabel (1994). optax still keeps the pairs.
+    """
+    revised: Any = direct.update(gradient, memory, t)[1]
+    oldest_first = (memory.count + np.arange(_MEMORY)) % _MEMORY
+    kept = revised.weights_memory[oldest_first] != 0
+    s, y = (
+        pairs[oldest_first] * kept[:, None]
+        for pairs in (revised.diff_params_memory, revised.diff_updates_memory)
+    )
+    lower = jnp.tril(dot(y, s.T)) + jnp.diag(~kept).astype(t.dtype)
+    scale = jnp.where(kept[-1], dot(s[-1], y[-1]) / dot(y[-1], y[-1]), 1.0)
+    scale = jnp.where(memory.count > 0, scale, jnp.minimum(1.0, 1 / jnp.linalg.norm(gradient)))
+    alpha = solve_lower(lower, dot(s, gradient), transposed=True)
+    partly = scale * (gradient - dot(alpha, y))
+    return partly + dot(solve_lower(lower, jnp.diag(lower) * alpha - dot(y, partly)), s), revised
 
 
 def _lbfgs(
@@ -98,7 +121,7 @@ def _lbfgs(
         change = jnp.where(movable | (move != 0), change, 0.0)
         pull = jnp.where(movable, gradient, 0.0)
         memory = best.memory._replace(updates=pull - change, count=jnp.where(screening, 0, best.memory.count))
-        direction, memory = direct.update(pull, memory, t)
+        direction, memory = by_platform(direct.update, partial(_compact_update, direct), pull, memory, t)
         direction = jnp.where(movable, -direction, 0.0)
 
         enough = tol if abandon_above is None else tol + 1e-3 * jnp.maximum(value - abandon_above, 0.0)

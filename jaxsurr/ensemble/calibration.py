@@ -11,7 +11,7 @@ from jax import Array
 from jaxsurr._jax.numerics import eps, rounding
 from jaxsurr._model.dataset import Runs
 
-DISAGREEMENT = 1.5  # on the variance between the members, which share errors since they share the runs
+DISAGREEMENT = 1.0  # on the variance between the members
 QUADRATURE_NODES = 6  # of the Gauss-Hermite rule that carries a variance through the warp of y
 
 _PARAMETER_COST = 6.0
@@ -57,6 +57,11 @@ def polynomial_inflation(rows: Array, terms: Array, charge: Array) -> Array:
     """The factor on the variance of a polynomial whose terms were chosen at this `charge`."""
     spare = jnp.maximum(rows - terms, 1)
     return 1.5 * jnp.exp(charge / (spare + 1)) * (1 + _STUDENT / spare)
+
+
+def temperature(rows: Array) -> Array:
+    """The difference between two members' scores that makes their weights differ by a factor of e."""
+    return 1.5 * jnp.sqrt(rows)
 
 
 def polynomial_weight(rows: Array, ratio: Array) -> Array:

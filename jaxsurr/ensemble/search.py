@@ -20,10 +20,9 @@ PILOT_ROWS = 400  # with more runs, the members compete on this many first
 _FINALISTS = 2  # and this many go on to all the runs
 _BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
 _EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
-import os
-
-_TOL = float(os.environ.get("TOL", 0))
-_REACH = float(os.environ.get("REACH", 4))
+_TOLERANCE = 0.01  # of a log posterior, whose statistical error is one or more
+_REACH = 2.0  # times √n: the lead at which a slow search is given up
+_WARM = 1  # the member with the most to estimate, which starts from the first one's warps
 _CANDIDATES = np.array([0.0, -1.0, 1.0, -2.0])  # starts, as multiples of `start_offset`
 
 
@@ -78,6 +77,8 @@ def _search(
         # An input that never varied keeps its prior length, and must not be taken for a short one.
         lengths = race.points[0, member.entries("theta")] + jnp.where(problem.box.varies, 0.0, 100.0)
         start = jnp.where(exact, start, _along_axes(start, lengths, member))
+        warps = (member.entries("warp") | member.entries("y_warp")) & member.free
+        start = jnp.where(warps & (stage == _WARM), race.points[0], start)
     candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.start_offset[None]
     candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])
 
@@ -92,7 +93,7 @@ def _search(
         (hypothesis, member),
         candidates[None],
         member.bounds,
-        _tolerance(rows) if tol is None else tol,
+        jnp.maximum(losses.tolerance(rows), _TOLERANCE) if tol is None else tol,
         jnp.where(hopeless, 0, budget),
         abandon_above=best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE,
     )
@@ -106,10 +107,6 @@ def _search(
 def _out_of_reach(rows: Array) -> Array:
     """How far a score must be behind for no leave-one-out error to make up for it."""
     return 4 * rows**0.5 + rows / 2
-
-
-def _tolerance(rows: Array) -> Array:
-    return jnp.maximum(losses.tolerance(rows), _TOL)
 
 
 def _searches(

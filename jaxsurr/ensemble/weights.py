@@ -25,6 +25,7 @@ from jaxsurr._model.dataset import FEW_LEVELS
 from jaxsurr.ensemble.calibration import (
     microscale_fraction,
     polynomial_weight,
+    temperature,
     unchecked_error,
     variance_ceiling,
     variance_inflation,
@@ -116,7 +117,7 @@ def _mixture(
 ) -> Mixture:
     fitted, errors, scores = assessed
     # No member is the true model, so the scores are tempered: raw ones would give one member everything.
-    weights = jax.nn.softmax(-scores / jnp.sqrt(problem.rows), where=alive & jnp.isfinite(scores))
+    weights = jax.nn.softmax(-scores / temperature(problem.rows), where=alive & jnp.isfinite(scores))
     errors = dot(weights, jnp.where(weights[:, None] > 0, errors, 0.0))
 
     # On a few levels, a process that is exact at every run left out may still be off between them.
