@@ -61,7 +61,8 @@ def classify(program, x, labels, x_test, test_labels):
     if program == "jaxsurr":
         found = np.asarray(js.classification.predict_proba(js.classification.fit(x, labels), x_test))
     else:
-        found = GaussianProcessClassifier(1.0 * kernels.RBF()).fit(x, labels).predict_proba(x_test)
+        kernel = 1.0 * kernels.RBF(np.ones(x.shape[1]) if "each input" in program else 1.0)
+        found = GaussianProcessClassifier(kernel).fit(x, labels).predict_proba(x_test)
     loss = -np.log(found[np.arange(len(found)), test_labels.astype(int)]).mean()
     return (
         f"{loss:.4f}",
@@ -70,20 +71,21 @@ def classify(program, x, labels, x_test, test_labels):
     )
 
 
-def compare_classifiers(splits):
+def compare_classifiers(splits, *peers):
     print_row("Data", "Program", "Log loss", "Accuracy", "Time (s)", header=True)
     for name, split in splits.items():
-        for program in ("jaxsurr", "scikit-learn"):
+        for program in ("jaxsurr", *peers):
             print_row(name, program, *alone(classify, program, *split))
 
 
 def classification():
-    def split(stem):
-        train, test = read(f"{stem}_train"), read(f"{stem}_test")
+    def split(train, test):
         mean, std = train[:, :-1].mean(0), train[:, :-1].std(0)
         return (train[:, :-1] - mean) / std, train[:, -1], (test[:, :-1] - mean) / std, test[:, -1]
 
-    compare_classifiers({stem: split(stem) for stem in ("pima", "synth")})
+    splits = {stem: split(read(f"{stem}_train"), read(f"{stem}_test")) for stem in ("pima", "synth")}
+    splits["crabs"] = split(*np.split(np.random.default_rng(0).permutation(read("crabs")), [80]))
+    compare_classifiers(splits, "scikit-learn", "scikit-learn, a length for each input")
 
 
 def digits():
@@ -91,7 +93,9 @@ def digits():
 
     x, labels = load_digits(return_X_y=True)
     train, test = np.split(np.random.default_rng(0).permutation(len(x)), [900])
-    compare_classifiers({"digits": (x[train] / 16, labels[train], x[test] / 16, labels[test])})
+    compare_classifiers(
+        {"digits": (x[train] / 16, labels[train], x[test] / 16, labels[test])}, "scikit-learn"
+    )
 
 
 def forrester(u):

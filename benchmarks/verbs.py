@@ -1,4 +1,4 @@
-"""Every public verb on every model, first call and warm: python benchmarks/verbs.py [small | large] [model ...]
+"""Every verb on every model, first call and warm: python benchmarks/verbs.py [small | large] [model ...]
 
 Each model has a fresh process, in which the verbs are called in the order of the columns.
 """

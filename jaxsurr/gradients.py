@@ -23,7 +23,7 @@ from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import eps
 from jaxsurr._jax.pytree import in_type, is_concrete
 from jaxsurr._model.base import Folds
-from jaxsurr._model.boundary import raise_or_attach_schema
+from jaxsurr._model.boundary import raise_or_attach_schema, working
 from jaxsurr._model.cleaning import clean_runs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.padding import padded
@@ -90,8 +90,8 @@ class ObservedBasis(Basis):
         return self.replace(base=self.base.over(_inputs_of(box)))
 
     def conditioned(self, box: Box) -> tuple[Basis, Array | None]:
-        working, back = self.base.conditioned(_inputs_of(box))
-        return ObservedBasis(working), back
+        basis, back = self.base.conditioned(_inputs_of(box))
+        return ObservedBasis(basis), back
 
 
 class GradientEnhanced(UniversalKriging):
@@ -202,5 +202,5 @@ def fit(
     treatment = schema.noise._replace(known=schema.noise.known or not checks.is_zero(gradient_noise))
     options = FitOptions.of(schema._replace(noise=treatment), kernel, objective, sigma2, tol)
     chosen = padded((entries, jax.tree.map(lambda leaf: leaf[entries], slopes)))
-    model = _fit(padded(runs), *chosen, options, as_basis(trend))
-    return raise_or_attach_schema(model, schema)
+    with working(f"Fitting {schema.rows:,} runs with gradients", schema.rows + len(entries)):
+        return raise_or_attach_schema(_fit(padded(runs), *chosen, options, as_basis(trend)), schema)

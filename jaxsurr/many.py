@@ -17,7 +17,7 @@ from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pytree import PyTree, is_concrete, label, owned, pick
 from jaxsurr._model import text
 from jaxsurr._model.base import HasRuns, Model
-from jaxsurr._model.boundary import as_model_with_runs
+from jaxsurr._model.boundary import as_model_with_runs, working
 from jaxsurr._model.outputs import IndependentOutputs, SingleOutput
 from jaxsurr._model.status import Code
 from jaxsurr.space.box import Box
@@ -142,7 +142,8 @@ def fit(
     leaves, structure = jax.tree.flatten(owned(options))
     arrays = [leaf if isinstance(leaf, np.ndarray | Array) else None for leaf in leaves]
     held = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))
-    models = on_mesh(_fit, mesh, rows, arrays, fit, (held, structure))
+    with working(f"Fitting {len(sizes):,} data sets", schema.rows):
+        models = jax.block_until_ready(on_mesh(_fit, mesh, rows, arrays, fit, (held, structure)))
     if is_concrete(models.status) and not keep_failed and not (ok := np.asarray(models.status.ok)).all():
         first = int(ok.argmin())
         raise ValueError(

@@ -25,7 +25,7 @@ from jaxsurr._jax.numerics import dot, rounding
 from jaxsurr._jax.pytree import Record, in_type
 from jaxsurr._model import averaging, text
 from jaxsurr._model.base import CrossValidated, Folds, Moments
-from jaxsurr._model.boundary import raise_or_attach_schema
+from jaxsurr._model.boundary import fitting
 from jaxsurr._model.cleaning import clean_runs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.outputs import SingleOutput
@@ -255,7 +255,9 @@ def fit(
             model = alone.replace(schema=schema)
             continue
         options = FitOptions.of(schema._replace(names=(*model.names, "lower")), kernel, tol=tol)
-        upper = _fit(runs, model, _lower_at_runs(model, runs), alone, options)
+        with fitting(schema):
+            upper = _fit(runs, model, _lower_at_runs(model, runs), alone, options)
+            upper.status.raise_if_failed()
         upper = upper.replace(level=upper.level.replace(lower=model), alone=alone)  # with their labels
-        model = raise_or_attach_schema(upper, schema._replace(names=model.schema.names))
+        model = upper.replace(schema=schema._replace(names=model.schema.names))
     return model

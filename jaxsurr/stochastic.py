@@ -17,17 +17,21 @@ from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
 from jaxsurr import ensemble, kriging
+from jaxsurr._jax import progress
 from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import rounding
-from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._jax.pytree import is_concrete, namespace, pick
 from jaxsurr._model import text
 from jaxsurr._model.base import CrossValidated, Folds, Model, Moments, batched_property
-from jaxsurr._model.boundary import as_single
+from jaxsurr._model.boundary import as_single, fitting
 from jaxsurr._model.padding import padded, unpadded
 from jaxsurr._model.prediction import predict
+from jaxsurr.ensemble.search import PILOT_ROWS
 
 __all__ = ["fit", "fit_sites", "group", "variances", "allocate"]
+
+_TOLERANCE = 1e-3  # of the searches behind the noise model, which only sets weights
 
 
 class Sites(NamedTuple):
@@ -103,15 +107,28 @@ class Stochastic(CrossValidated):
         )
 
 
+def _kriging(x: Array, y: Array, noise: Array, used: Array, among: Array | None) -> kriging.Kriging:
+    """A model of all the sites, whose parameters are estimated from those `among`, or with None from all."""
+    if among is None:
+        return kriging.fit(x, y, noise=noise, tol=_TOLERANCE, mask=used, dtype=x.dtype)
+    few = _kriging(x[among], y[among], noise[among], used[among], None)
+    return kriging.fit(x, y, few.kernel, noise=noise, sigma2=few.sigma2, mask=used, dtype=x.dtype)
+
+
+def _pilot_sites(means: Array, used: Array) -> Array | None:
+    """`PILOT_ROWS` of the sites, spread evenly over their means; None if there are no more than that."""
+    if len(used) <= PILOT_ROWS:
+        return None
+    ranks = jnp.arange(PILOT_ROWS) * (jnp.maximum(used.sum(), PILOT_ROWS) - 1) // (PILOT_ROWS - 1)
+    return jnp.lexsort((means, ~used))[ranks]
+
+
 @jit("smooth")
 def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
     """A model of log V, and the noise variance of each site's mean."""
     used = sites.counts > 0
-    x, counts, dtype = (
-        sites.x[jnp.where(used, jnp.arange(len(used)), jnp.argmax(used))],
-        jnp.maximum(sites.counts, 1),
-        sites.x.dtype,
-    )
+    x = sites.x[jnp.where(used, jnp.arange(len(used)), jnp.argmax(used))]
+    counts = jnp.maximum(sites.counts, 1)
     within = jnp.where(sites.counts > 1, (counts - 1) * sites.variances, 0.0)
     if smooth:
         # Replicates that all agree, as rare events do, show only less scatter than any other site has. They
@@ -128,11 +145,14 @@ def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
         means
     ) ** 2
 
-    def learn(variance: Array, scoring: Array) -> tuple[Array, Model]:
+    among = _pilot_sites(means, used)
+
+    def working_response(variance: Array, scoring: Array) -> tuple[Array, Array]:
+        """An observation of log V at each site, and its noise variance."""
         squares, freedom = within, counts - 1
         if smooth:
             # The residual of a site's mean is evidence too: as much of one replicate as its leverage leaves.
-            pilot = kriging.fit(x, means, noise=variance / counts, mask=used, dtype=dtype)
+            pilot = _kriging(x, means, variance / counts, used, among)
             mean, mse = pilot.schema.squeeze(pilot.held_out(None, False))
             rest = variance / (variance + counts * mse)
             squares, freedom = within + counts * (rest * (means - mean)) ** 2, freedom + rest
@@ -146,11 +166,16 @@ def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
         step, noise = jax.tree.map(
             lambda a, b: jnp.where(scoring, a, b), (jnp.minimum(ratio - 1, 10), 1 / half), rough
         )
-        model = kriging.fit(x, jnp.log(variance) + step, noise=noise, mask=used, dtype=dtype)
-        return jnp.exp(model.mean(x)[:, 0]), model
+        return jnp.log(variance) + step, noise
 
-    models = lax.scan(learn, jnp.full_like(means, pooled), jnp.array([False, False, True, True]))[1]
-    model = jax.tree.map(lambda leaf: leaf[-1], models)
+    def learn(variance: Array, scoring: Array) -> tuple[Array, tuple[Any, ...]]:
+        observed = working_response(variance, scoring)
+        model = _kriging(x, *observed, used, among)
+        return jnp.exp(model.mean(x)[:, 0]), (observed, model if among is None else None)
+
+    rounds = lax.scan(learn, jnp.full_like(means, pooled), jnp.array([False, False, True, True]))[1]
+    (y, noise), model = pick(rounds, -1)
+    model = model or _kriging(x, y, noise, used, None)
     # A site's own scatter rises and falls with its mean if the noise is skewed, and would bias its weight.
     others = _lognormal_mean(*model.held_out(None, False))[:, 0]
     return model, (others if smooth else within / (counts - 1)) / counts
@@ -176,16 +201,14 @@ def fit_sites(
     sites = padded(
         Sites(runs.x, runs.y[:, 0], *checks.replicates(variances, counts, runs, least=1 if smooth else 2))
     )
-    log_variance, noise = _noise_model(sites, bool(smooth))
-    log_variance.status.raise_if_failed()
     used = sites.counts > 0
-    response = fit(
-        sites.x,
-        sites.means,
-        noise=(np if is_concrete(noise) else jnp).where(used, noise, 0.0),
-        mask=used,
-        dtype=dtype,
-    )
+    with fitting(schema):
+        with progress.part(0.3):
+            log_variance, noise = _noise_model(sites, bool(smooth))
+            log_variance.status.raise_if_failed()
+        with progress.part(0.7):
+            noise = namespace(noise).where(used, noise, 0.0)
+            response = fit(sites.x, sites.means, noise=noise, mask=used, dtype=dtype)
     return Stochastic(
         schema,
         response.status.after(log_variance.status),

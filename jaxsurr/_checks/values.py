@@ -20,7 +20,8 @@ def precision(dtype: DTypeLike | None) -> str:
     if jax.dtypes.canonicalize_dtype(name).name != name:
         raise RuntimeError(
             'jaxsurr needs float64. Call js.setup(), or jax.config.update("jax_enable_x64", True), when '
-            "your program starts. On a device without float64, fit with dtype=jnp.float32, at a cost in accuracy."
+            "your program starts. On a device without float64, fit with dtype=jnp.float32, at a cost in "
+            "accuracy."
         )
     return name
 

@@ -68,10 +68,10 @@ def over_points(
         step, size = _STEP, _BLOCK
     else:
         step = size = int(np.clip(2 ** ((AT_ONCE // width).bit_length() - 1), _STEP, _WIDEST))
-    (model,), x, starts = without_labels((model,)), np.asarray(x), range(0, len(x), size)
+    (model,), rows, starts = without_labels((model,)), np.asarray(x), range(0, len(x), size)
 
     def at(start: int) -> T:
-        points = x[start : start + size]
+        points = rows[start : start + size]
         filled = np.pad(points, ((0, size - len(points)), (0, 0)), mode="edge")
         with jax.enable_x64(x64), PLATFORM(platform):  # which are settings of each thread
             found = on_host(_block(function, model, filled, len(points), step))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxsurr._jax.numerics import eps
@@ -101,7 +102,7 @@ class Runs(Record):
         conflicts = jnp.abs(y - y[first]) > allowed
         return Repeats(first, (first < rows) & ~conflicts, conflicts)
 
-    def without(self, rows: Array) -> "Runs":
+    def without(self, rows: Array | np.ndarray) -> "Runs":
         """These runs with the rows where `rows` (n,) is true masked."""
         return self.replace(mask=jnp.where(rows, 0.0, self.mask))
 

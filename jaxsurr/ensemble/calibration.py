@@ -16,13 +16,13 @@ QUADRATURE_NODES = 6  # of the Gauss-Hermite rule that carries a variance throug
 
 _PARAMETER_COST = 6.0
 _STUDENT = 2.5  # stands for Student's t, since σ² is estimated too
-_FEW = 10.0  # runs, which a smooth curve passes through whatever lies between them
+_FEW = 11.0  # runs, which a smooth curve passes through whatever lies between them
 _DECAY, _LOG_DECAY = 0.75, 1.2  # of a polynomial's coefficients, over that seen so far; by its scale
 _MICROSCALE = 0.1  # scatter well below this share of y's standard deviation may be the solver's own
 
 
 def few_runs_inflation(runs: Array) -> Array:
-    """The factor 1 + (10/n)³, at most three, for what may lie unseen between very few runs."""
+    """The factor 1 + (11/n)³, at most three, for what may lie unseen between very few runs."""
     return 1 + jnp.minimum(_FEW / runs, 1.25) ** 3
 
 

@@ -69,7 +69,7 @@ class Output(Record):
         parts, doubts = zip(a.parts, b.parts, strict=True)
         return self.units.span**2 * (self.mixture.cross_covariance(*parts) + jnp.outer(*doubts))
 
-    def left_out(self, rows: int) -> Array:
+    def left_out(self, rows: int) -> Array | np.ndarray:
         """Which of so many rows the fit left out as wild."""
         return np.zeros(rows, bool) if self.outlier is None else self.outlier.rows(rows)
 
@@ -116,7 +116,7 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         if not is_concrete(self):
             return self
         outputs = on_host(self.outputs)
-        mixture = outputs.mixture.only((outputs.mixture.weights != 0).any(0))
+        mixture = outputs.mixture.only(np.any(outputs.mixture.weights, 0))
         return self.replace(outputs=jax.device_put(outputs.replace(mixture=mixture)))
 
     def mean_noise(self) -> Array:
@@ -160,7 +160,7 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         table = np.array([self.runs.y, *held_out(self, None, True)])
         used = np.asarray(self.outputs.mixture.members[0].posterior.problem.runs.mask)[:, 0] > 0
         checked = [tuple(table[:, rows, k]) for k, rows in enumerate(used)]
-        sections = output_sections(self, checked, on_host(self.outputs.units.box).varies[0])
+        sections = output_sections(self, checked, np.asarray(on_host(self.outputs.units.box).varies)[0])
         wild = np.array(
             [
                 stages.row(self.outputs.replace(mixture=None), k).left_out(len(rows))

@@ -104,7 +104,7 @@ def search(
 
         def suspect() -> Array:
             # The leader sees smaller faults, but may have bent its warps to a large one.
-            judges = stages.stack([found.leader, np.array(PLAIN, np.int32)])
+            judges: Any = stages.stack([found.leader, np.array(PLAIN, np.int32)])
             by_leader, by_plain = stages.each_index(lambda index: _suspect(solve(index)[1]), judges)
             return choose(by_plain >= 0, by_plain, by_leader)
 
@@ -112,8 +112,9 @@ def search(
             row >= 0, lambda: on_host(_judge(runs, row, posed, *solve(found.leader))), lambda: no_outlier
         )
         with progress.part(0.0):
-            next_row = stages.cond((row < 0) & may_leave_out, suspect, lambda: no_row)
+            next_row: Any = stages.cond((row < 0) & may_leave_out, suspect, lambda: no_row)
         return choose((row < 0) | (outlier.row >= 0), found, kept), outlier, next_row, next_row >= 0
 
     blank = MemberModes.blank(pose(runs, replicated, no_outlier.row).members)
-    return stages.while_loop(lambda state: state[3], turn, (blank, no_outlier, no_row, np.True_))[:2]
+    first: tuple[PyTree, ...] = blank, no_outlier, no_row, np.True_
+    return stages.while_loop(lambda state: state[3], turn, first)[:2]

@@ -26,7 +26,7 @@ from jaxsurr.bases.families import legendre
 from jaxsurr.ensemble import calibration
 from jaxsurr.ensemble.members import warped_runs, y_warp_limits
 from jaxsurr.ensemble.mixture import Component
-from jaxsurr.ensemble.spacing import largest_warp, levels
+from jaxsurr.ensemble.spacing import distinct_share, largest_warp, levels
 from jaxsurr.ensemble.units import Units
 from jaxsurr.linear import selection
 from jaxsurr.linear.selection import Selection
@@ -62,9 +62,9 @@ class SparseLegendre(Basis):
 
 
 def _logarithm(lowest: Array, span: Array, limit: Array | float) -> Array:
-    """The warp that takes the logarithm of values from `lowest` on; zero if they are not all positive."""
+    """The warp that takes the logarithm of values from `lowest` on; zero if it has none, or is a line."""
     a = jnp.log1p(span / jnp.where(lowest > 0, lowest, jnp.inf))
-    return jnp.where(a <= limit, a, 0.0)
+    return jnp.where((a > 0.01) & (a <= limit), a, 0.0)
 
 
 def _highest_degrees(count: Array) -> Array:
@@ -160,7 +160,7 @@ def _residual_process(
         return choose(found[2] < best[2], found, best), None
 
     blank = jax.tree.map(jnp.ones_like, solve.eval_shape(choices[0]))
-    return lax.scan(turn, (*blank[:2], jnp.inf * blank[2]), choices)[0][:2]
+    return lax.scan(turn, (blank[0], blank[1], jnp.inf * blank[2]), jnp.asarray(choices))[0][:2]
 
 
 def _scales(runs: Runs, units: Units) -> tuple[Array, Array]:
@@ -211,7 +211,10 @@ def _member(
     scatter = ordinary.sum_of_squares / rows
     covariance, lower = _residual_process(warped, terms, 1 - chosen, scatter, degrees.any(0), known_noise)
 
-    inflation = calibration.polynomial_inflation(rows, count, found.charge)
+    # A few terms fit all the exact runs of a cluster, which then do nothing to check the choice of the rest.
+    distinct = distinct_share(lax.stop_gradient(warp(runs.x, x_warp[None], MARGIN)), runs.mask)
+    charge = found.charge / jnp.where(problem.nugget_weights.all() | known_noise, 1.0, distinct)
+    inflation = calibration.polynomial_inflation(rows, count, charge)
     further, prior_std = _next_terms(degrees, ordinary.beta, scale > 0)
     # A ridge of one on a term of this size is that prior, once the variance has been inflated.
     sizes = jnp.concatenate([chosen, prior_std / jnp.sqrt(inflation * covariance.sigma2)])
@@ -221,7 +224,7 @@ def _member(
         trend=Trend(basis, basis, jnp.diag(sizes), jnp.diag(sizes), ridge), offset=0 * sizes
     )
     posterior = Posterior(whole, covariance, gls.System.solve(lower, whole.terms, warped.y, ridge))
-    correction = jnp.exp(found.charge / (rows - count + 1) / 2)
+    correction = jnp.exp(charge / (rows - count + 1) / 2)
     member = Component(posterior, y_warp, inflation, jnp.full_like(runs.y, correction))
 
     # The mean leverage of new points, in the box and just outside it, where high degrees run away.

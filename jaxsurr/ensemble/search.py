@@ -22,7 +22,9 @@ _BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
 _EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
 _TOLERANCE = 0.01  # of a log posterior, whose statistical error is one or more
 _REACH = 2.0  # times √n: the lead at which a slow search is given up
-_WARM = 1  # the member with the most to estimate, which starts from the first one's warps
+_WARM = (
+    1  # the member with the most to estimate, which takes the first one's warps where the design sets none
+)
 _CANDIDATES = np.array([0.0, -1.0, 1.0, -2.0])  # starts, as multiples of `start_offset`
 
 
@@ -36,7 +38,7 @@ class MemberModes(NamedTuple):
     @staticmethod
     def blank(members: Member) -> "MemberModes":
         """A stand-in of the right shapes."""
-        zeros = np.zeros(members.product.shape, members.product.dtype)
+        zeros: Any = np.zeros(members.product.shape, members.product.dtype)
         fields: Any = Minimum(members.start, *[zeros] * 3), np.False_, np.zeros((), np.int32)
         return MemberModes(*fields)
 
@@ -77,7 +79,7 @@ def _search(
         # An input that never varied keeps its prior length, and must not be taken for a short one.
         lengths = race.points[0, member.entries("theta")] + jnp.where(problem.box.varies, 0.0, 100.0)
         start = jnp.where(exact, start, _along_axes(start, lengths, member))
-        warps = (member.entries("warp") | member.entries("y_warp")) & member.free
+        warps = (member.entries("warp") | member.entries("y_warp")) & member.free & (start == 0)
         start = jnp.where(warps & (stage == _WARM), race.points[0], start)
     candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.start_offset[None]
     candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])

@@ -25,6 +25,18 @@ _UNROLLED = 24  # inputs that one loop over the pairs takes
 
 
 @jax.custom_jvp
+@jax.jit
+def _difference(a: Array, b: Array) -> Array:
+    """a − b, and zero where they are equal. Fused with a product before it, a − a is its rounding error."""
+    return jnp.where(a == b, 0.0, a - b)
+
+
+@_difference.defjvp
+def _difference_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _difference(*primals), tangents[0] - tangents[1]
+
+
+@jax.custom_jvp
 def squared_distances(u: Array, v: Array) -> Array:
     """|uᵢ − vⱼ|² for rows of u (m, d) and v (n, d).
 
@@ -34,7 +46,7 @@ def squared_distances(u: Array, v: Array) -> Array:
 
     def add(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
         for a, b in zip(*columns, strict=True):
-            total += (a[:, None] - b[None, :]) ** 2
+            total += _difference(a[:, None], b[None, :]) ** 2
         return total, None
 
     total, d = jnp.zeros((len(u), len(v)), u.dtype), u.shape[1]
@@ -102,16 +114,16 @@ def in_tiles(tile: Tile, parameters: PyTree, u: Array, v: Array | None, depth: i
         rows = max(numbers // max(depth * len(v), 1), 1)
         return in_chunks(lambda chunk: tile(parameters, chunk.T, v.T), u, rows)
 
-    if v is None and pairs * depth <= 4 * _CACHED:
-        return holding(max(((len(u) + 1) // 2) ** 2 * depth, _SMALLEST), parameters, u, v)
-    if not jax.export.is_symbolic_dim(pairs) and pairs * depth <= _CACHED:
-        return holding(_CACHED, parameters, u, v)
-    return by_platform(partial(holding, _CACHED), partial(holding, AT_ONCE), parameters, u, v)
+    on_cpu = _CACHED if v is not None else min(max(((len(u) + 1) // 2) ** 2 * depth, _SMALLEST), _CACHED)
+    if not jax.export.is_symbolic_dim(pairs) and pairs * depth <= on_cpu:
+        return holding(on_cpu, parameters, u, v)
+    return by_platform(partial(holding, on_cpu), partial(holding, AT_ONCE), parameters, u, v)
 
 
 def of_differences(correlate: Correlate, parameters: tuple[Array, ...], a: Array, b: Array) -> Array:
     """The `Tile` of a function of the differences, whose parameters may each have a value for each input."""
-    return correlate(a[:, :, None] - b[:, None, :], *(jnp.reshape(each, (-1, 1, 1)) for each in parameters))
+    differences = _difference(a[:, :, None], b[:, None, :])
+    return correlate(differences, *(jnp.reshape(each, (-1, 1, 1)) for each in parameters))
 
 
 def matrix(correlate: Correlate, parameters: tuple[Array, ...], u: Array, v: Array | None) -> Array:

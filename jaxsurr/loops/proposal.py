@@ -1,6 +1,7 @@
 """Where to run next: the points of a box at which a criterion is highest."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from jaxsurr import kernels, kriging, optimize
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress, stages
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.pytree import choose, is_concrete, namespace, on_host
+from jaxsurr._jax.pytree import PyTree, choose, is_concrete, namespace, on_host
 from jaxsurr._jax.stages import staged
 from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_box, as_model_with_runs, working
@@ -89,7 +90,8 @@ def _by_cross_entropy(loss: Acquisition, candidates: Array, losses: Array, unifo
 
     best = xp.reshape(candidates, (-1, d))[losses.argmin()]
     spread = np.full(d, min(losses.size ** (-1 / d), 0.25), best.dtype)
-    return stages.scan(turn, (best, losses.min(), best, spread), uniform)[0][0]
+    first: tuple[Any, ...] = best, losses.min(), best, spread
+    return stages.scan(turn, first, uniform)[0][0]
 
 
 @staged("goal")
@@ -107,8 +109,8 @@ def _next(
     if not is_concrete(model, box, pending, boldness):
         model, box, pending, boldness = lax.stop_gradient((model, box, pending, boldness))
     box, d, dtype = on_host(box), len(box.lower), model.schema.dtype
-    clearance, seen = np.full(len(model.runs.x), acquisition.FROM_RUNS, dtype), Compiled.of(model)
-    base, xp = model, namespace(model, box, pending, key)
+    base, seen, xp = model, Compiled.of(model), namespace(model, box, pending, key)
+    clearance = xp.full(len(model.runs.x), acquisition.FROM_RUNS, dtype)
     if pending is not None:
         clearance = xp.concatenate([clearance, acquisition.FROM_PENDING * pending[1]])
         seen = model = kriging_believer(model, *pending)  # type: ignore[assignment]
@@ -116,7 +118,8 @@ def _next(
     taken, uniform = box.to_unit(sites), on_host(_uniform(key, turn, _BLOCKS, d + 2, dtype))
     spread_out = uniform[..., 2:]
 
-    candidates, target = spread_out[: 2 if goal == "explore" else 8], None
+    candidates = spread_out[: 2 if goal == "explore" else 8]
+    target: PyTree = None
     if goal == "explore":
         # A Latin hypercube; but only the error where runs succeed is worth lowering.
         points = (spread_out[2].argsort(0).astype(dtype) + spread_out[3]) / BLOCK

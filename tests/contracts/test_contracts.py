@@ -169,5 +169,5 @@ def test_labels_cause_no_compilation(compilations):
         return [(js.predict(model, POINTS), js.loo(model)) for model in models]
 
     use(["a", "b"], 15, 0.1)
-    use(["c", "d"], 12, None, objective="reml", noise=None)
+    use(["c", "d"], 12, None, objective="reml")
     assert not compilations

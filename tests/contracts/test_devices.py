@@ -11,8 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import X_NEW, base_function, close, coverage, error, halton
+from jax.extend.core import jaxprs_in_params
+from jax.interpreters.partial_eval import dce_jaxpr
 
 import jaxsurr as js
+from jaxsurr._jax.compile import PLATFORM
 
 SCRIPT = [sys.executable, str(Path(__file__).parents[1] / "on_devices.py")]
 X, TRUTH = halton(40), base_function(X_NEW)
@@ -74,8 +77,7 @@ def lowered(function, *arguments):
 
 
 @pytest.mark.parametrize("name", cases("fit", "kriging", "linear", "many"))
-def test_fit_and_predict_lower_for_gpus_and_tpus(name, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+def test_fit_and_predict_lower_for_gpus_and_tpus(name):
     assert "f64" not in lowered(lambda x, y, new: js.predict(FITS[name](x, y), new).interval(), X, Y, X_NEW)
 
 
@@ -92,11 +94,59 @@ def test_classifiers_and_vecchia_models_in_float32_and_lowered():
     assert "cholesky" in lowered(lambda model, new: js.predict(model, new).interval(), model, X_NEW)
 
 
-def test_an_accelerator_s_batches_give_the_loop_s_answers(monkeypatch):
+def test_an_accelerator_s_batches_give_the_loop_s_answers():
     sets = X.reshape(2, 20, 2), Y.reshape(2, 20)
     expected = [js.predict_mean(js.kriging.fit(x, y), X_NEW) for x, y in zip(*sets, strict=True)]
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    close(js.predict_mean(js.many.fit(*sets), X_NEW).T, expected, 1e-5)
+    with PLATFORM("cuda"):
+        close(js.predict_mean(js.many.fit(*sets), X_NEW).T, expected, 1e-5)
+
+
+def test_an_accelerator_s_search_takes_the_same_steps():
+    def rosenbrock(t, _):
+        return jnp.sum(100 * (t[1:] - t[:-1] ** 2) ** 2 + (1 - t[:-1]) ** 2)
+
+    def search(budget):
+        return js.optimize.minimize(rosenbrock, None, -np.ones((1, 1, 12)), [(-2.0, 2.0)] * 12, 1e-12, budget)
+
+    def points(platform):  # before and after its memory has filled, and at the end
+        with PLATFORM(platform):
+            return jax.lax.map(search, np.array([3, 20, 45, 300])).t
+
+    close(points("cuda"), points("cpu"), 1e-6)
+    close(points("cuda")[-1], np.ones(12), 1e-5)
+
+
+@pytest.mark.slow
+def test_an_accelerator_s_wide_blocks_give_the_same_model():
+    x, points = halton(230, 3), np.random.default_rng(0).random((3000, 3))
+    y = np.abs(x[:, 0] - 0.4) + np.sin(9 * x[:, 1] * x[:, 2])
+    model = js.fit(x, y)
+    expected = js.predict(model, points)
+    with PLATFORM("cuda"):
+        same, refitted = js.predict(model, points), js.predict(js.fit(x, y), points)
+    close(same.mean, expected.mean)
+    close(same.std, expected.std, 1e-5)
+    assert np.mean(np.abs(refitted.mean - expected.mean) / expected.std) < 0.05
+
+
+def serial_steps(jaxpr):
+    """The steps of a program's loops, with one turn of each search, and the longer side of each branch."""
+    total = 0
+    for equation in jaxpr.eqns:
+        inner = [serial_steps(each) for each in jaxprs_in_params(equation.params)]
+        turns = equation.params["length"] if equation.primitive.name == "scan" else 0
+        total += turns + max(turns, 1) * max(inner, default=0)
+    return total
+
+
+def test_an_accelerator_s_loops_do_not_grow_with_the_rows():
+    def steps(platform, runs):
+        x, points = np.zeros((runs, 8)), np.zeros((10 * runs, 8))
+        with PLATFORM(platform):
+            traced = jax.make_jaxpr(lambda x, y: js.predict(js.fit(x, y), points))(x, x[:, 0])
+        return serial_steps(dce_jaxpr(traced.jaxpr, True)[0])
+
+    assert steps("cuda", 400) <= steps("cuda", 80) < 1100
 
 
 def test_a_compiled_fit_moves_nothing_to_or_from_the_host():

@@ -16,6 +16,7 @@ import jaxsurr as js
 RECORDED = {name: json.loads((FIXTURES / f"models-1/{name}.json").read_text("utf-8")) for name in KINDS}
 ARGUMENTS = json.loads((FIXTURES / "manual-0.2.0.json").read_text("utf-8"))["arguments"]
 QUICK = "attributes", "predictions"
+AT_POINTS = "predictions", "covariance"
 
 
 def is_mended(name, key):
@@ -24,6 +25,13 @@ def is_mended(name, key):
         ("-fit", "fidelity", "fidelities", "vecchia-outputs")
     )
     return (name, key) == ("vecchia", "weights") or has_warps and key.startswith("far")
+
+
+def among_the_runs(name, question, answers):
+    """Answers without their last point, for models with so few runs that it too is far beyond their box."""
+    if name in ("many-fit", "stochastic-fit", "multifidelity", "three-fidelities") and question in AT_POINTS:
+        return {key: np.array(v)[:4, :4] if key == "cov" else np.array(v)[:4] for key, v in answers.items()}
+    return answers
 
 
 def assert_same(found, recorded, tol):
@@ -48,7 +56,8 @@ def test_a_model_of_format_1_gives_its_recorded_answers(name, question):
     model = js.load(FIXTURES / f"models-1/{name}.jaxsurr", CUSTOM)
     recorded = {key: value for key, value in RECORDED[name][question].items() if not is_mended(name, key)}
     # The parameters are fixed, so only the rounding of the solves can differ. "linear" is in float32.
-    assert_same(answer(question, model), recorded, 1e-5 if name == "linear" else 1e-7)
+    found, recorded = (among_the_runs(name, question, each) for each in (answer(question, model), recorded))
+    assert_same(found, recorded, 1e-5 if name == "linear" else 1e-7)
 
 
 @pytest.mark.parametrize("name", [*saved_checkpoints.LOOPS, "minimize"])

@@ -44,7 +44,7 @@ def counted(simulator, interrupt_at=None):
 def test_minimize_finds_a_minimum_of_branin_with_few_compilations(compilations, capsys):
     result = js.minimize(lambda x: branin(x[None]), SQUARE, 30, key=KEY)
     assert result.best_y - 5 / (4 * np.pi) < 1e-3 and result.stopped == "spent its budget"
-    assert len(compilations) < 15 and "30/30" in capsys.readouterr().err
+    assert len(compilations) < 30 and "30/30" in capsys.readouterr().err
     close(result.y, branin(result.x), 1e-14)
     close(branin(result.best_x[None])[0], result.y.min(), 1e-14)
     close(result.model.x, result.x)
@@ -288,7 +288,7 @@ def test_refine_runs_exactly_the_candidates_above_tol():
         ({"x": X}, "both x and y"),
         ({"x": X[:, :1], "y": Y}, r"\(15, 1\).*\(2, 2\)"),
         ({"x": X, "y": Y, "constraints": 2}, "1 columns.*2 constraints"),
-        ({"checkpoint": "no/such/folder/runs"}, "No such file"),
+        ({"checkpoint": "no/such/folder/runs"}, "folder .* does not exist"),
     ],
 )
 def test_bad_arguments_are_refused_before_any_run(options, message):

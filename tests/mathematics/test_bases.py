@@ -31,7 +31,7 @@ def test_polynomials_up_to_degree_30(name):
 def test_slopes_at_the_ends_of_the_interval():
     k = np.arange(31)
     for make, at_one in ((B.chebyshev, k**2), (B.legendre, k * (k + 1) / 2)):
-        slopes = jax.jacfwd(lambda u, make=make: make(30, domain=(-1, 1))(u + np.array([1.0, -1.0])))(0.0)
+        slopes = jax.jacfwd(lambda u, make=make: make(30, domain=(-1, 1))(u + np.array([[1.0], [-1.0]])))(0.0)
         close(slopes, [at_one, (-1.0) ** (k + 1) * at_one], 1e-12)
 
 

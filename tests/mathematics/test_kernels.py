@@ -132,3 +132,18 @@ def test_the_warp_goes_on_as_a_rising_line_outside_the_box(a, margin):
 def test_bad_parameters_are_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [js.kernels.power_exponential([0.37, 0.53], 0.1), js.kernels.matern(0.5, [0.37, 0.53])],
+    ids=lambda kernel: kernel.name,
+)
+def test_a_rough_kernel_sees_a_point_at_no_distance_from_itself_once_optimised(kernel):
+    def trace(kernel, x):
+        return jnp.trace(kernel(x)) + jnp.trace(kernel(x, x))
+
+    x = np.random.default_rng(0).random((15, 2))
+    optimised = jax.jit(jax.value_and_grad(trace), compiler_options={"xla_backend_optimization_level": 2})
+    value, gradient = optimised(kernel, x)
+    assert value == 30 and np.abs(gradient.theta).max() < 1e-12

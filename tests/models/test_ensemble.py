@@ -44,8 +44,10 @@ def test_it_finds_structure_that_plain_kriging_misses(function, ratio):
 @pytest.mark.parametrize("function", [base_function, branin, lambda x: np.exp(x[:, 0]) / (0.3 + x.sum(1))])
 def test_runs_that_add_nothing_do_not_narrow_the_intervals(function):
     cluster = np.r_[halton(16), 0.4 + 0.01 * halton(64)]
-    for x in cluster, np.asarray(js.designs.grid([(0, 1)] * 2, [5, 16])):
-        prediction = js.predict(js.fit(np.c_[x, np.zeros((80, 2))], function(x)), X_NEW * [1, 1, 0, 0])
+    # Branin has 2.4 waves along its first input, which five levels cannot tell from a slow one.
+    levels = [7, 11] if function is branin else [5, 16]
+    for x in cluster, np.asarray(js.designs.grid([(0, 1)] * 2, levels)):
+        prediction = js.predict(js.fit(np.c_[x, 0 * x], function(x)), X_NEW * [1, 1, 0, 0])
         assert coverage(prediction, function(X_NEW[:, :2])) > 0.85
 
 
@@ -105,7 +107,9 @@ def test_leave_one_out_errors_foretell_the_test_error():
 def test_the_full_covariance_is_a_covariance():
     model, points = js.fit(X, additive(X)), np.r_[X_NEW[:30], X_NEW[:1] + 1e-4]
     prediction = js.predict(model, points, full_cov=True)
-    close(np.diag(prediction.cov), js.predict(model, points).var)
+    close(np.diag(prediction.cov), prediction.var)
+    # Another program rounds differently, and each variance is 10⁻⁹ of the terms whose difference it is.
+    close(prediction.var, js.predict(model, points).var, 1e-5)
     close(prediction.cov, prediction.cov.T)
     assert np.linalg.eigvalsh(prediction.cov).min() > 0
     assert prediction.cov[0, -1] / (prediction.std[0] * prediction.std[-1]) > 0.99

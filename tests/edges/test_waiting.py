@@ -1,0 +1,73 @@
+"""What shortens the wait, and what shows it: `js.setup` and the progress bar."""
+
+import os
+import subprocess
+import sys
+import threading
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from jaxsurr._jax import progress
+from jaxsurr._jax.threads import blas_threads_for
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache folder on Linux alone")
+@pytest.mark.parametrize("folder", ["jaxsurr/jax", "own"])
+def test_setup_turns_on_float64_and_keeps_programs_in_the_user_s_folder(folder, tmp_path):
+    settings = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    settings["XDG_CACHE_HOME"] = str(tmp_path)
+    if folder == "own":
+        settings["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path / folder)
+    program = """
+import jax.numpy as jnp, jaxsurr as js
+jnp.ones(2)
+js.setup()
+assert jnp.cos(1.0).dtype == "float64"
+"""
+    subprocess.run([sys.executable, "-c", program], env=settings, check=True)
+    assert {path.parent for path in tmp_path.rglob("*cos*")} == {tmp_path / folder}
+
+
+def test_nested_work_adds_up_on_one_bar_and_quick_work_has_none(capsys, monkeypatch):
+    with progress.task("Quick", in_logs=True):
+        pass
+    assert capsys.readouterr().err == ""
+
+    shown = threading.Event()
+    monkeypatch.setattr(progress, "PATIENCE", 0.01)
+    monkeypatch.setattr(sys.stderr, "write", lambda text: "Outer:  75%" in text and shown.set())
+    with progress.task("Outer", in_logs=True):
+        progress.advance(0.5)
+        with progress.part(0.5), progress.task("Inner", in_logs=True):
+            progress.advance(0.5)
+            assert shown.wait(60)
+
+
+@pytest.mark.slow
+def test_the_bar_is_a_widget_in_a_notebook():
+    source = """
+import numpy as np, jaxsurr as js
+js.setup()
+js._jax.progress.PATIENCE = 0.01
+js.kriging.fit(np.linspace(0, 1, 9), np.arange(9.0) ** 2).status.message
+"""
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
+    NotebookClient(notebook).execute()
+    outputs = notebook.cells[0].outputs
+    assert any("application/vnd.jupyter.widget-view+json" in each.get("data", {}) for each in outputs)
+
+
+def test_the_user_s_blas_threads_come_back():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        with blas_threads_for(10):
+            with blas_threads_for(10):
+                pass
+            assert threads() == {1}
+        assert threads() == before

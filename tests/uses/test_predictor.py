@@ -1,0 +1,38 @@
+"""`js.predictor`, as optimisers, samplers and ODE solvers call it."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import X_NEW, X, Y, base_function, close, halton, slope
+from scipy import integrate, optimize
+
+import jaxsurr as js
+
+
+@pytest.mark.parametrize("fit", [js.fit, js.kriging.fit, js.linear.fit])
+def test_it_is_the_mean_with_its_gradient(fit):
+    model, point = fit(X, Y), X_NEW[0]
+    mean = js.predictor(model)
+    close(mean(point), js.predict_mean(model, X_NEW)[0])
+    close(mean.gradient(point), [slope(mean, point, axis, 1e-4) for axis in np.eye(2)], 1e-5)
+    value, gradient = mean.value_and_gradient(list(point))
+    close(np.r_[value, gradient], np.r_[mean(point), mean.gradient(point)])
+
+
+def test_several_outputs_names_and_transformations():
+    model = js.kriging.fit(pd.DataFrame(X, columns=["a", "b"]), np.c_[Y, X[:, 0], Y**2])
+    mean = js.predictor(model)
+    close(mean(pd.Series({"b": 0.2, "a": 0.7})), js.predict_mean(model, [0.7, 0.2]))
+    close(jax.jit(jax.vmap(mean))(X_NEW), js.predict_mean(model, X_NEW), 1e-7)
+    close(mean.gradient(X_NEW[0]), jax.jacfwd(mean)(X_NEW[0]), 1e-7)
+    with pytest.raises(ValueError, match="takes one point"):
+        mean(X_NEW)
+
+
+def test_scipy_minimises_and_integrates_it():
+    mean = js.predictor(js.kriging.fit(halton(40), base_function(halton(40))))
+    found = optimize.minimize(mean.value_and_gradient, [0.7, 0.5], jac=True, bounds=[(0, 1), (0.2, 1)])
+    close(found.x, [0.3 * np.pi, 0.2], 0.01)
+    area = integrate.solve_ivp(lambda t, _: mean([t, 0.5]), (0, 1), [0.0], rtol=1e-6).y[0, -1]
+    close(area, (1 - np.cos(5)) / 5 + 0.25, 0.01)
