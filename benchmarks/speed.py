@@ -1,8 +1,8 @@
 """Time and memory beside live peers: python benchmarks/speed.py [section ...]
 
-The sections are script, fit, kriging, predict, point, likelihood and linear. Each measurement has a fresh
-process to itself, so that first calls are first and no program's threads disturb another's. Imports are not
-timed. Release 0.2.0 is taken from the git history.
+The sections are script, fit, kriging, predict, point, extremes, likelihood and linear. Each measurement has a
+fresh process to itself, so that first calls are first and no program's threads disturb another's. Imports are
+not timed. Release 0.2.0 is taken from the git history.
 """
 
 import io
@@ -16,6 +16,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,11 @@ import problems
 from programs import PROGRAMS, geometric_mean, print_row, score
 
 INPUTS = {"borehole": 8, "piston": 7, "welch": 20}
+EXTREMES = {
+    "10 proposals from 150 runs of 21 inputs": (150, 21),
+    "10,000 predictions from a Vecchia model": (5000, 8),
+    "js.fit of 40 runs of 500 inputs": (40, 500),
+}
 RELEASE = "42d3192"
 
 
@@ -154,6 +160,30 @@ def point():
         print_row(name, f"{1e6 * seconds:.0f}", f"{1e6 * before[name]:.0f}" if name in before else "")
 
 
+def time_extreme(name):
+    import jax
+
+    import jaxsurr as js
+
+    jax.config.update("jax_enable_x64", True)
+    runs, inputs = EXTREMES[name]
+    x, points = np.split(np.random.default_rng(0).random((runs + 10_000, inputs)), [runs])
+    y = np.sin(3 * x[:, 0]) * x[:, 1] + np.exp(x[:, :21].mean(1))
+    if "proposals" in name:
+        call = partial(js.propose, js.fit(x, y), count=10, key=jax.random.key(0))
+    elif "Vecchia" in name:
+        call = partial(js.predict, js.vecchia.fit(x, y, anchors=0, progress=False), points)
+    else:
+        call = partial(js.fit, x, y)
+    return "{:.1f} / {:.2f}".format(*timed(lambda: jax.block_until_ready(call()), 0)[:2])
+
+
+def extremes():
+    print_row("First call / warm (s)", "Now", "0.2.0", header=True)
+    for name in EXTREMES:
+        print_row(name, alone(time_extreme, name), released(time_extreme, name))
+
+
 def time_likelihood():
     import jax
     from scipy.linalg import lapack
@@ -229,7 +259,8 @@ def linear():
 
 if __name__ == "__main__":
     sections = {
-        section.__name__: section for section in (script, fit, kriging, predict, point, likelihood, linear)
+        section.__name__: section
+        for section in (script, fit, kriging, predict, point, extremes, likelihood, linear)
     }
     for name in sys.argv[1:] or sections:
         print(f"\n{name}\n")

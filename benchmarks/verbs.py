@@ -12,7 +12,7 @@ import numpy as np
 from programs import print_row
 from speed import alone, timed
 
-SIZES = {"small": (60, 4), "large": (500, 12)}  # runs and inputs
+SIZES = {"small": (60, 4), "large": (300, 10)}  # runs and inputs
 
 
 def response(x):
@@ -22,7 +22,7 @@ def response(x):
 def fits(js, runs, inputs):
     rng = np.random.default_rng(0)
     x, many = rng.random((runs, inputs)), rng.random((20 * runs, inputs))
-    y, few = response(x), x[: runs // 5]
+    y, few = response(x), x[: runs // 6]
     slopes = np.stack(
         [(response(few + step) - response(few - step)) / 2e-6 for step in 1e-6 * np.eye(inputs)], 1
     )

@@ -1,5 +1,6 @@
 """A progress bar for eager calls that prove slow. Nested work reports to the bar of the outermost call."""
 
+import sys
 import threading
 import time
 import warnings
@@ -12,7 +13,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 PATIENCE = 3.0  # seconds, before a bar appears
-_TICK = 0.25  # seconds between its updates
+_TICK, _LOG_TICK = 0.25, 2.0  # seconds between its updates, and where each one stays in a file
 
 
 @dataclass
@@ -34,7 +35,7 @@ def _show(title: str, work: _Work, finished: threading.Event, in_logs: bool, pat
     timer, meter = "{desc}: {elapsed}", "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
     with tqdm(desc=title, total=1, bar_format=timer, disable=False if in_logs else None, leave=False) as bar:
         bar.start_t = start
-        while not finished.wait(_TICK):
+        while not finished.wait(_LOG_TICK if in_logs and not sys.stderr.isatty() else _TICK):
             bar.n, bar.bar_format = min(work.done, 1.0), meter if work.done else timer
             bar.refresh()
 

@@ -16,8 +16,6 @@ from jaxsurr.space.box import Box
 
 AnyFitted = TypeVar("AnyFitted", bound=Fitted)
 
-_MANY_ROWS = 400
-
 
 def as_single(model: AnyFitted) -> AnyFitted:
     """A user's `model` argument, unless it is many models stacked by `vmap`."""
@@ -60,11 +58,8 @@ def raise_or_attach_schema(model: AnyFitted, schema: Schema) -> AnyFitted:
 
 @contextmanager
 def working(title: str | None, rows: int) -> Iterator[None]:
-    """The scope of a call's work on matrices of so many rows: its progress bar, and the threads that suit it.
-
-    With few rows any wait is the compiler's, of which a log file need not hear.
-    """
-    with progress.task(title, in_logs=rows > _MANY_ROWS), blas_threads_for(rows):
+    """The scope of work on matrices of so many rows: its progress bar, and the threads that suit it."""
+    with progress.task(title), blas_threads_for(rows):
         yield
 
 

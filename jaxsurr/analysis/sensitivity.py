@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jaxsurr import _checks as checks
 from jaxsurr import designs, draws
@@ -16,7 +16,7 @@ from jaxsurr._jax.stages import staged
 from jaxsurr._model import importance, text
 from jaxsurr._model.base import Expansion, HasExpansion, Model
 from jaxsurr._model.boundary import as_box, as_regression_model, working
-from jaxsurr._model.compiled import BLOCK
+from jaxsurr._model.compiled import BLOCK, Compiled
 from jaxsurr._model.outputs import map_outputs, outputs_last
 from jaxsurr._model.prediction import as_result
 from jaxsurr._model.schema import Schema
@@ -24,6 +24,7 @@ from jaxsurr.space.box import Box
 
 _DRAWS = 64  # of the response, over which an index's error is measured
 _DRAW_SAMPLES = 2 * BLOCK  # points at which each draw is compared with the mean
+_AVERAGED = 32  # points, the error of whose mean stands for that of a main effect
 _PARTS = 8  # of the sample, whose scatter gives the sampling error
 
 
@@ -159,22 +160,35 @@ def sobol_indices(
     return SobolIndices(first, total, first_std, total_std, model.schema)
 
 
-@jit("points", "samples")
+@jit(once=True)
+def _error_of_averages(covariance: Array) -> Array:
+    """The standard error (groups, k) of the mean over each `_AVERAGED` points, from their covariance."""
+    groups = len(covariance) // _AVERAGED
+    blocks = covariance.reshape(groups, _AVERAGED, groups, _AVERAGED, -1).mean((1, 3))
+    return jnp.sqrt(jnp.maximum(jnp.diagonal(blocks).T, 0))
+
+
+@staged("points", "samples")
 def _main_effects(model: Model, box: Box, key: Array, points: int, samples: int) -> tuple[Array, ...]:
-    d, dtype = len(box.lower), box.lower.dtype
+    d, seen, xp = len(box.lower), Compiled.of(model), namespace(box, key)
     others = designs.sobol_in(box, samples, key)
-    values = box.from_unit(jnp.linspace(0, 1, points, dtype=dtype)[:, None]).T
+    values = on_host(box).within(np.linspace(0, 1, points, dtype=box.lower.dtype)[:, None]).T
+    few = others[np.arange(_AVERAGED) % samples]
 
-    def average(place: tuple[Array, Array]) -> tuple[Array, Array]:
-        x = others.at[:, place[0]].set(place[1])
-        moments = model.moments(x[:64])
-        return model.means(x).mean(0), model.covariance(x[:64], moments, False).mean((0, 1))
+    def error(x: Array) -> Array:
+        return _error_of_averages(seen.covariance(x, seen.moments(x), False))
 
-    mean, variance = lax.map(average, (np.repeat(np.arange(d), points), values.ravel()))
-    shape = (d, points, *mean.shape[1:])
-    return values, *model.schema.squeeze(
-        (mean.reshape(shape), jnp.sqrt(jnp.maximum(variance, 0)).reshape(shape))
-    )
+    def along(place: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, checked = (
+            xp.where(place[0][None, None], place[1][:, None, None], rest[None]).reshape(-1, d)
+            for rest in (others, few)
+        )
+        blocks = xp.pad(checked, ((0, -len(checked) % BLOCK), (0, 0)), mode="edge").reshape(-1, BLOCK, d)
+        mean = model.means(x).reshape(points, samples, -1).mean(1)
+        return mean, stages.each(error, blocks).reshape(-1, mean.shape[1])[:points]
+
+    found = stages.each(along, (np.eye(d, dtype=bool), values))
+    return jax.device_put(values), *as_result(found, model.schema, False)
 
 
 def main_effects(
@@ -188,5 +202,6 @@ def main_effects(
         `.x` (d, points), and there the `.mean` and its standard error `.std`, for `js.plot.main_effects`.
     """
     counts = checks.count("points", points), checks.count("samples", samples)
-    x, mean, std = _main_effects(as_regression_model(model), as_box(model, bounds), key, *counts)
+    with working("Main effects", as_regression_model(model).width):
+        x, mean, std = _main_effects(model, as_box(model, bounds), key, *counts)
     return MainEffects(x, mean, std, model.schema)

@@ -46,7 +46,7 @@ def squared_distances(u: Array, v: Array) -> Array:
 
     def add(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
         for a, b in zip(*columns, strict=True):
-            total += _difference(a[:, None], b[None, :]) ** 2
+            total += (a[:, None] - b[None, :]) ** 2
         return total, None
 
     total, d = jnp.zeros((len(u), len(v)), u.dtype), u.shape[1]
