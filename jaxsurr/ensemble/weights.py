@@ -10,7 +10,7 @@ Thompson and Cullis (1995).
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxsurr import factors
 from jaxsurr._gp import losses
@@ -38,7 +38,7 @@ from jaxsurr.ensemble.spacing import levels
 from jaxsurr.ensemble.units import Units
 from jaxsurr.space.warp import MARGIN, warp
 
-_NEGLIGIBLE = 0.01  # a member with less weight is dropped, and costs nothing to predict with
+_NEGLIGIBLE = 0.02  # a member with less weight is dropped, and costs nothing to predict with
 
 
 def _sensitivities(t: Array, member: Member, problem: ScaledProblem, alpha: Array) -> Array:
@@ -71,7 +71,9 @@ def _assess(
     further = (
         _sensitivities(t, member, problem, system.alpha) * (prior_std / jnp.sqrt(2 * covariance.sigma2))[None]
     )
-    ridge = jnp.concatenate([warped.ridge(covariance), jnp.ones_like(t)])
+    if len(t) > 4 * len(further):  # under a unit prior only its product with its transpose counts
+        further = dot(further, factors.qr(lax.stop_gradient(further.T))[0])
+    ridge = jnp.concatenate([warped.ridge(covariance), jnp.ones_like(further[0])])
     wider = system.solve(system.lower, jnp.concatenate([warped.terms, further], 1), warped.y, ridge)
     effective_parameters = wider.fit.leverage.sum() - 1
     occam = (factors.log_det(wider.fit.root) - factors.log_det(system.fit.root)) / 2

@@ -15,6 +15,7 @@ from jaxsurr._jax.numerics import dot, eps, rounding
 from jaxsurr._jax.pytree import choose
 
 SPAWN = 3  # candidates for each input that each term makes
+_MOST_FACTORS = 10  # inputs in one term. A chosen term has fewer, and may be raised by one more.
 _PATIENCE = 20  # terms, beyond the best so far, after which the path ends
 _SPARE = 3  # runs that are left over at the least, to check the fit
 
@@ -32,12 +33,18 @@ class Selection(NamedTuple):
 def products(table: Array, degrees: Array) -> Array:
     """The terms (n, p) with these degrees (p, d), from each input's polynomials (n, d, degree + 1)."""
 
-    def multiply(terms: Array, one_input: tuple[Array, Array]) -> tuple[Array, None]:
-        polynomials, degree = one_input
-        return terms * polynomials[degree.astype(int)], None
+    polynomials, inputs = (
+        jnp.moveaxis(table, 0, -1),
+        jnp.broadcast_to(np.arange(table.shape[1]), degrees.shape),
+    )
+    if table.shape[1] > 2 * _MOST_FACTORS:
+        degrees, inputs = lax.top_k(lax.stop_gradient(degrees).astype(np.float32), _MOST_FACTORS)
+
+    def multiply(terms: Array, factor: tuple[Array, Array]) -> tuple[Array, None]:
+        return terms * polynomials[factor], None
 
     ones = jnp.ones((len(degrees), len(table)), table.dtype)
-    return lax.scan(multiply, ones, (jnp.moveaxis(table, 0, -1), degrees.T))[0].T
+    return lax.scan(multiply, ones, (inputs.T, degrees.T.astype(int)))[0].T
 
 
 def error_growth(rows: Array, count: Array, trace: Array, charge: Array) -> Array:
@@ -57,7 +64,7 @@ class _Path(NamedTuple):
     residual: Array
     charge: Array
     pool: Array  # (most + 1, spawn, n): the candidates that each term has made
-    pool_degrees: Array  # (most + 1, spawn, d)
+    pool_orders: Array  # (most + 1, spawn): their total degrees
     unexplained: Array  # (most + 1, spawn): the squared part of each that Q does not span; zero for none
     best: Selection
 
@@ -79,16 +86,29 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         """The values (c, n) of terms, and the squared part of each that Q does not span."""
         values = products(table, jnp.minimum(degrees, table.shape[2] - 1)).T * mask[None]
         left = jnp.sum(values**2, 1) - jnp.sum(dot(values, q.T) ** 2, 1)
-        return values, jnp.where((degrees <= highest[None]).all(1), left, 0.0)
+        allowed = (degrees <= highest[None]).all(1) & ((degrees > 0).sum(1) < _MOST_FACTORS)
+        return values, jnp.where(allowed, left, 0.0)
+
+    def raised(degrees: Array) -> Array:
+        """The candidates (spawn, d) that a term makes."""
+        # Two degrees pass over a term that a symmetry makes zero, and a move leads from a² to a·b.
+        lowered = jnp.maximum(degrees - identity[jnp.argmax(degrees)], 0)
+        return jnp.concatenate(
+            [degrees[None] + identity, degrees[None] + 2 * identity, lowered[None] + identity]
+        )
+
+    # The pool starts with the constant, and with main effects that the frontier could be slow to reach.
+    higher = jnp.concatenate([degree * identity for degree in range(3, 3 + SPAWN)])
 
     def grow(path: _Path) -> _Path:
         gains = dot(path.pool, path.residual) ** 2 / jnp.maximum(path.unexplained, negligible)
         # Of terms that the runs cannot tell apart, the one of lowest degree is taken.
-        gains *= 1 - 0.01 * path.pool_degrees.sum(-1).astype(dtype)
+        gains *= 1 - 0.01 * path.pool_orders
         usable = path.unexplained > negligible
-        gains = jnp.where(path.step == 0, path.pool_degrees.sum(-1) == 0, gains)  # the constant comes first
+        gains = jnp.where(path.step == 0, path.pool_orders == 0, gains)  # the constant comes first
         choice = jnp.unravel_index(jnp.argmax(jnp.where(usable, gains, -1.0)), gains.shape)
-        term, degrees = path.pool[choice], path.pool_degrees[choice]
+        family = jnp.where(choice[0] == most, higher, raised(path.degrees[choice[0]]) * (path.step > 0))
+        term, degrees = path.pool[choice], family[choice[1]]
 
         overlap = dot(path.q, term)
         rest = term - dot(overlap, path.q)
@@ -98,12 +118,7 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         inverse = path.inverse.at[path.step].set((-dot(overlap, path.inverse)).at[path.step].add(1) / norm)
         residual = path.residual - q[path.step] * dot(q[path.step], path.residual)
 
-        # Two degrees pass over a term that a symmetry makes zero, and a move leads from a² to a·b.
-        lowered = jnp.maximum(degrees - identity[jnp.argmax(degrees)], 0)
-        raised = jnp.concatenate(
-            [degrees[None] + identity, degrees[None] + 2 * identity, lowered[None] + identity]
-        )
-        spawned, left = candidates(raised, q)
+        spawned, left = candidates(raised(degrees), q)
         unexplained = (path.unexplained - dot(path.pool, q[path.step]) ** 2).at[choice].set(0)
         unexplained = unexplained.at[path.step].set(left)
 
@@ -112,9 +127,10 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         errors = residual / jnp.maximum(1 - jnp.sum(q**2, 0), eps(y) ** 0.5)
         growth = error_growth(rows, count.astype(dtype), jnp.sum(inverse**2), charge)
         latest = Selection(chosen, count, charge, errors, jnp.log(jnp.sum(errors**2) + floor) + growth)
-        pool, pool_degrees = path.pool.at[path.step].set(spawned), path.pool_degrees.at[path.step].set(raised)
+        pool = path.pool.at[path.step].set(spawned)
+        orders = path.pool_orders.at[path.step].set(raised(degrees).sum(1, dtype))
         best = choose(latest.criterion < path.best.criterion, latest, path.best)
-        return _Path(count, chosen, q, inverse, residual, charge, pool, pool_degrees, unexplained, best)
+        return _Path(count, chosen, q, inverse, residual, charge, pool, orders, unexplained, best)
 
     def goes_on(path: _Path) -> Array:
         hopeful = path.step < 2 * path.best.size + _PATIENCE
@@ -129,8 +145,6 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
     def zeros(*shape: int) -> Array:
         return jnp.zeros(shape, dtype)
 
-    # The pool starts with the constant, and with main effects that the frontier could be slow to reach.
-    higher = jnp.concatenate([degree * identity for degree in range(3, 3 + SPAWN)])
     values, left = candidates(higher, zeros(1, n))
     degrees, none = jnp.zeros((most, d), np.int16), jnp.zeros((), int)
     start = _Path(
@@ -141,7 +155,7 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         y * mask,
         zeros(),
         zeros(most + 1, spawn, n).at[0, 0].set(mask).at[most].set(values),
-        jnp.zeros((most + 1, spawn, d), np.int16).at[most].set(higher),
+        zeros(most + 1, spawn).at[most].set(higher.sum(1, dtype)),
         zeros(most + 1, spawn).at[0, 0].set(rows).at[most].set(left),
         Selection(degrees, none + 1, zeros(), y * mask, zeros() + jnp.inf),
     )

@@ -129,6 +129,14 @@ def test_the_selection_finds_sparse_terms_and_their_leave_one_out_errors():
     close(found.errors[:50], (y[:50] - hat @ y[:50]) / (1 - np.diag(hat)), 1e-6)
 
 
+def test_terms_among_many_inputs_are_the_products_of_their_factors():
+    rng = np.random.default_rng(0)
+    table, degrees = legendre.legvander(rng.uniform(-1, 1, (7, 60)), 3), np.zeros((10, 60), int)
+    for count, term in enumerate(degrees):
+        term[rng.choice(60, count + 1, replace=False)] = rng.integers(1, 4, count + 1)
+    close(selection.products(table, degrees), np.prod(table[:, np.arange(60), degrees], 2))
+
+
 NOISES = {
     "rare events": (lambda x: 0.02 + 0.2 * x[:, 0] * x[:, 1], lambda rng, p: 1.0 * (rng.random(len(p)) < p)),
     "lognormal": (lambda x: 1 + x @ [2, 1], lambda rng, mean: mean * rng.lognormal(-0.5, 1, len(mean))),
