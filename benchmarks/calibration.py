@@ -6,7 +6,6 @@
 import sys
 from collections import defaultdict
 
-import jax
 import numpy as np
 from programs import geometric_mean, print_row
 from studies import studies
@@ -14,11 +13,11 @@ from studies import studies
 import jaxsurr as js
 from jaxsurr._model.summary import error_range
 
-jax.config.update("jax_enable_x64", True)
+js.setup()
 
 
 def fitted(seeds):
-    return [(names[0], split, js.fit(split.x, split.y)) for seed in seeds for names, split in studies(seed)]
+    return [(names[0], split, js.fit(split.x, split.y, progress=False)) for seed in seeds for names, split in studies(seed)]
 
 
 def scores(model, split):
@@ -51,7 +50,7 @@ def constants():
     fits = fitted((0, 2))
     print_row("Allowance", "Disagreement", "Coverage", "Confidently wrong", "Interval score", header=True)
     for disagreement in 1.0, 1.5, 2.0:
-        for cost in 0.5, 0.75, 1.0, 1.5:
+        for cost in 0.75, 1.0, 1.5:
             rows = [scores(moved(model, cost, disagreement), split) for _, split, model in fits]
             print_row(cost, disagreement, *totals(rows))
 
