@@ -17,7 +17,11 @@ js.setup()
 
 
 def fitted(seeds):
-    return [(names[0], split, js.fit(split.x, split.y, progress=False)) for seed in seeds for names, split in studies(seed)]
+    return [
+        (names[0], split, js.fit(split.x, split.y, progress=False))
+        for seed in seeds
+        for names, split in studies(seed)
+    ]
 
 
 def scores(model, split):
@@ -46,7 +50,7 @@ def moved(model, cost, disagreement):
 
 
 def constants():
-    """The rule is the lowest interval score among the settings whose mean coverage is 0.95 or more."""
+    """The coverage and the interval score about the settings in use, which are 1.0 and 2.0."""
     fits = fitted((0, 2))
     print_row("Allowance", "Disagreement", "Coverage", "Confidently wrong", "Interval score", header=True)
     for disagreement in 1.0, 1.5, 2.0:

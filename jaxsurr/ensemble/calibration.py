@@ -11,7 +11,7 @@ from jax import Array
 from jaxsurr._jax.numerics import eps, rounding
 from jaxsurr._model.dataset import Runs
 
-DISAGREEMENT = 1.0  # on the variance between the members
+DISAGREEMENT = 2.0  # on the variance between the members
 QUADRATURE_NODES = 6  # of the Gauss-Hermite rule that carries a variance through the warp of y
 
 _PARAMETER_COST = 6.0

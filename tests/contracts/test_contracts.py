@@ -111,8 +111,15 @@ def flat(tree):
 
 
 def cases(refused):
+    def is_quick(name, verb):
+        return (
+            refused
+            or verb == "predict_mean"
+            and name not in ("multifidelity", "vecchia-outputs", "stochastic")
+        )
+
     return [
-        pytest.param(name, verb, marks=[pytest.mark.slow] * (not refused and verb != "predict_mean"))
+        pytest.param(name, verb, marks=[pytest.mark.slow] * (not is_quick(name, verb)))
         for name in MODELS
         for verb in VERBS
         if is_refused(name, verb) == refused

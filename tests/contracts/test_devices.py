@@ -38,6 +38,7 @@ def cases(*quick):
     return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in FITS]
 
 
+@pytest.mark.slow
 def test_three_devices():
     assert "3 devices, 1 processes" in subprocess.check_output(SCRIPT, text=True, timeout=600)
 

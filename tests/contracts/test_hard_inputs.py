@@ -287,6 +287,7 @@ def test_wrong_shapes_give_both(fit):
         assert str(shape) in str(raised.value)
 
 
+@pytest.mark.slow
 @both
 def test_a_million_points_in_bounded_memory(fit):
     # The kink keeps σ² small, and with it the rounding of the variances.

@@ -141,6 +141,7 @@ def test_several_outputs_are_fitted_one_by_one():
     close(grown.y[-1], [1.5, 0.0])
 
 
+@pytest.mark.slow
 def test_many_runs_and_a_few_among_many_masked_rows():
     x = halton(430, 4)
     few = js.predict(js.fit(X, additive(X)), X_NEW)

@@ -100,6 +100,7 @@ def test_the_order_spreads_its_early_points_and_leaves_lose_none():
     assert sorted(rows[rows >= 0]) == list(range(1500))
 
 
+@pytest.mark.slow
 def test_js_fit_moves_to_it_and_gains_from_every_run(capsys):
     anchored.cache_clear()
     model, truth = anchored(), wavy(X_NEW)
