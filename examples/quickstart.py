@@ -5,7 +5,7 @@ import numpy as np
 
 import jaxsurr as js
 
-jax.config.update("jax_enable_x64", True)
+js.setup()
 
 # Piston mass (kg), area (m²), gas volume (m³), spring stiffness (N/m) and pressure (Pa).
 BOUNDS = [(30, 60), (0.005, 0.02), (0.002, 0.01), (1000, 5000), (90_000, 110_000)]

@@ -2,8 +2,9 @@
 
 `fit` makes a model with nothing to choose. `kriging`, `linear`, `vecchia`, `many`, `stochastic`, `gradients`,
 `multifidelity` and `classification` each have a `fit` of their own. `predict`, `loo`, `sobol_indices`,
-`propose` and `save` take the models, and `explore` and `minimize` call a simulator. `bases`, `kernels`, `gls`
-and `optimize` are the building blocks, and `models` has the protocols for a model of your own.
+`propose` and `save` take the models, and `explore` and `minimize` call a simulator. `Space` describes the
+inputs. `bases`, `kernels`, `gls` and `optimize` are the building blocks, and `models` has the protocols for a
+model of your own.
 """
 
 import importlib
@@ -26,6 +27,7 @@ from jaxsurr import (
     multifidelity,
     objectives,
     optimize,
+    space,
     stochastic,
     vecchia,
 )
@@ -40,10 +42,12 @@ from jaxsurr.analysis.sensitivity import main_effects, sobol_indices
 from jaxsurr.loops import History, explore, minimize, read_checkpoint, refine
 from jaxsurr.loops.proposal import propose
 from jaxsurr.saving import load, save
+from jaxsurr.space import Space
 
 __all__ = [
     "History",
     "Prediction",
+    "Space",
     "bases",
     "classification",
     "criteria",
@@ -77,6 +81,7 @@ __all__ = [
     "save",
     "setup",
     "sobol_indices",
+    "space",
     "stochastic",
     "update",
     "vecchia",

@@ -18,7 +18,8 @@ from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pytree import is_eager
 from jaxsurr._model.base import HasRuns, Model
-from jaxsurr._model.boundary import as_model_with_runs, as_regression_model
+from jaxsurr._model.boundary import as_model_with_runs, as_region, as_regression_model
+from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import predict
 
 __all__ = [
@@ -49,20 +50,27 @@ def _only_exact_runs(model: Model, points: Array) -> bool:
     """Whether points can be seen to be runs of a model that interpolates, which leaves no error there."""
     if not (isinstance(model, HasRuns) and is_eager(model, points)):
         return False
-    sites = {site.tobytes() for site in np.asarray(model.runs.x)}
-    return all(point.tobytes() in sites for point in np.asarray(points)) and not np.any(model.noise)
+    sites = {
+        site.tobytes() for site in np.asarray(model.runs.x, np.float32)
+    }  # but for a logarithm's rounding
+    return all(point.tobytes() in sites for point in np.asarray(points, np.float32)) and not np.any(
+        model.noise
+    )
 
 
 def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike | None = None) -> Array:
     """How far one more run at each point would lower the mean of the MSE over the `reference` points.
 
-    By default they fill the box of the runs. The same stands in for the runs of a model that interpolates,
+    By default they fill the model's space, or the box of its runs.
+    The same stands in for the runs of a model that interpolates,
     where no error is left to lower.
     """
-    model = as_regression_model(model)
+    model = on_points(as_regression_model(model))
     points = None if reference is None else checks.points(reference, model.schema, "reference")[0]
     if points is None or _only_exact_runs(model, points):
-        points = designs.sobol_in(model.extent, _REFERENCE, jax.random.key(0))
+        points = designs.sobol_in(as_region(model, None), _REFERENCE, jax.random.key(0)).astype(
+            model.schema.dtype
+        )
     return _imse_reduction(model, *checks.points(x_new, model.schema), points)
 
 

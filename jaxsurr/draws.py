@@ -15,12 +15,12 @@ from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import Record, in_type
 from jaxsurr._jax.stages import staged
 from jaxsurr._model.base import Model, Moments
-from jaxsurr._model.boundary import as_box, as_regression_model
+from jaxsurr._model.boundary import as_region, as_regression_model
 from jaxsurr._model.compiled import Compiled
+from jaxsurr._model.encoded import on_points
 from jaxsurr._model.outputs import map_outputs, outputs_first, outputs_last
 from jaxsurr._model.prediction import as_result, over_points, predict
 from jaxsurr.kernels.base import Kernel
-from jaxsurr.space.box import Box
 
 __all__ = ["prior", "posterior", "paths"]
 
@@ -145,11 +145,11 @@ def _at_support(covariance: Array, dof: Array | None, count: int, key: Array) ->
     return map_rows(_factor, (covariances + covariances.mT) / 2), errors
 
 
-@staged("count", "points")
-def paths_in(model: Model, box: Box, count: int, points: int, key: Array) -> Paths:
-    """`paths`, for checked arguments."""
+@staged("count")
+def paths_through(model: Model, points: Array, count: int, key: Array) -> Paths:
+    """`paths` that are drawn jointly at some checked points."""
     model = Compiled.of(model)
-    support = model.moments(designs.sobol_in(box, points, key, 0))
+    support = model.moments(points.astype(model.schema.dtype))
     return Paths(
         model, support, *_at_support(model.cross_covariance(support, support), model.dof, count, key)
     )
@@ -169,6 +169,7 @@ def paths(
     Returns:
         A function from points (m, d) to values (count, m), which is also a pytree.
     """
-    model, box = as_regression_model(model), as_box(model, bounds)
+    region, model = as_region(as_regression_model(model), bounds), on_points(model)
     checks.check_covariance_size(points := checks.count("points", points))
-    return paths_in(model, box, checks.count("count", count), points, key).replace(model=model)
+    support = designs.sobol_in(region, points, key)
+    return paths_through(model, support, checks.count("count", count), key).replace(model=model)

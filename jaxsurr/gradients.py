@@ -21,7 +21,7 @@ from jaxsurr._gp.losses import Estimator
 from jaxsurr._gp.problem import ScaledProblem, standardise
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import eps
-from jaxsurr._jax.pytree import in_type, is_concrete
+from jaxsurr._jax.pytree import in_type, is_concrete, namespace
 from jaxsurr._model.base import Folds
 from jaxsurr._model.boundary import raise_or_attach_schema, working
 from jaxsurr._model.cleaning import clean_runs
@@ -35,6 +35,7 @@ from jaxsurr.kernels.parameters import ParameterVector
 from jaxsurr.kriging.model import UniversalKriging
 from jaxsurr.kriging.multioutput import SharedPosterior
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
 
 __all__ = ["fit"]
 
@@ -164,6 +165,26 @@ def _fit(given: Runs, entries: Array, slopes: Runs, options: FitOptions, basis: 
     )
 
 
+def _along_features(
+    gradients: ArrayLike, noise: ArrayLike, mask: ArrayLike | None, runs: Runs, schema: Schema
+) -> Runs:
+    """A user's gradients, as a column of the derivatives along every feature at every run."""
+    if schema.space is None:
+        return checks.derivatives(gradients, noise, mask, runs, schema)
+    inputs, owners = schema.space.inputs, schema.space.encoding.owners
+    names = tuple(name for name, each in inputs.items() if each.continuous)
+    columns = np.searchsorted(owners, [schema.labels.index(name) for name in names])
+    x, xp = runs.x[:, columns], namespace(runs, gradients, noise, mask)
+    given = checks.derivatives(gradients, noise, mask, runs.replace(x=x), schema._replace(names=names))
+    # The derivative along log x is x times that along x.
+    stretch = xp.exp(xp.where(np.array([[inputs[name].logarithmic for name in names]]), x, 0)).ravel()
+    source = np.full(runs.x.shape, x.size)
+    source[:, columns] = np.arange(x.size).reshape(x.shape)
+    parts = given.y * stretch, given.noise * stretch**2, given.mask
+    y, noise, mask = (namespace(part).pad(part, (0, 1))[source.ravel()] for part in parts)
+    return Runs(y[:, None][:, :0], y, noise, mask)
+
+
 def fit(
     x: ArrayLike,
     y: ArrayLike,
@@ -178,12 +199,14 @@ def fit(
     gradient_noise: ArrayLike = 0.0,
     gradient_mask: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> GradientEnhanced:
     """Fit a kriging model to responses and their gradients, as from an adjoint solver or `jax.grad`.
 
     Args:
         gradients: ∂y/∂x (n, d) at each run. A DataFrame's columns are matched to those of x by name.
+            With a space, it has only the inputs that are continuous.
         kernel: one with a second derivative at zero, which Matérn 1/2 and powers below 2 lack. The
             default finds additive structure and logarithmic scales; a plain Matérn is several times faster.
         gradient_noise: the variance of the error in the gradients: one number, (n,) or (n, d).
@@ -193,8 +216,8 @@ def fit(
     each derivative. `js.loo` leaves a run out with its gradient.
     """
     checks.same_row_order(x, gradients=gradients, gradient_noise=gradient_noise, gradient_mask=gradient_mask)
-    runs, schema = checks.training(x, y, noise, mask, dtype)
-    slopes = checks.derivatives(gradients, gradient_noise, gradient_mask, runs, schema)
+    runs, schema = checks.training(x, y, noise, mask, dtype, space=space)
+    slopes = _along_features(gradients, gradient_noise, gradient_mask, runs, schema)
     entries = np.flatnonzero(slopes.mask) if is_concrete(slopes.mask) else np.arange(len(slopes.mask))
     checks.check_exact_size(schema.rows + len(entries))
     if not len(entries):

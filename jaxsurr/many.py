@@ -72,7 +72,7 @@ class Batch(IndependentOutputs):
     @property
     def importance(self) -> Array:
         """That of each model: (d, sets)."""
-        return self.models.importance.T
+        return self.models.described_by(self.schema._replace(outputs=("",), output_axis=False)).importance.T
 
     @property
     def dof(self) -> Array | None:
@@ -138,7 +138,9 @@ def fit(
         and `.models` holds them all, stacked as by `jax.vmap`.
     """
     own = {name: options.pop(name) for name in ("noise", "weights") if checks.is_per_set(options.get(name))}
-    rows, schema, sizes = checks.data_sets(x, y, mask, own, options.get("dtype"), not keep_failed)
+    space = options.pop("space", None)
+    rows, schema, sizes = checks.data_sets(x, y, mask, own, space, options.get("dtype"), not keep_failed)
+    options |= {"space": schema.space.changed(allowed=None)} if schema.space else {}
     leaves, structure = jax.tree.flatten(owned(options))
     arrays = [leaf if isinstance(leaf, np.ndarray | Array) else None for leaf in leaves]
     held = tuple(leaf if array is None else None for leaf, array in zip(leaves, arrays, strict=True))

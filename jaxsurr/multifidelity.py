@@ -36,6 +36,8 @@ from jaxsurr.bases.base import Basis
 from jaxsurr.ensemble.calibration import few_runs_inflation
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
+from jaxsurr.space.tables import stacked_columns
 
 __all__ = ["fit"]
 
@@ -162,7 +164,9 @@ class MultiFidelity(CrossValidated):
         table = [["runs", "rho", "weight of the level below"], [str(model.schema.rows), "", ""], *rows[::-1]]
         heading = text.heading("Multi-fidelity kriging", self.schema, self.level.posterior.problem.rows)
         varies = self.level.posterior.problem.box.varies[:-1]
-        return "\n".join([heading, *text.table(table), *text.input_table(self.schema.labels, {}, varies)])
+        return "\n".join(
+            [heading, *text.table(table), *text.input_table(self.schema.feature_names, {}, varies)]
+        )
 
 
 @jit()
@@ -226,6 +230,7 @@ def fit(
     *,
     mask: Sequence[ArrayLike | None] | None = None,
     tol: float | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> MultiFidelity:
     """A model of the highest fidelity, helped by runs of cheaper ones.
@@ -236,28 +241,35 @@ def fit(
             The lowest level is fitted by `js.fit`.
         noise: as for `js.fit`; for all the levels, or a list with an entry for each.
         mask: a list with an entry, or None, for each level.
+        space: as for `js.fit`.
 
     Returns:
         A model for `js.predict`, with `.rho`, `.lower`, `.weights` and `.status`. `js.loo` leaves out the
         runs of the highest fidelity.
     """
     model: Any = None
-    for number, (points, values, variance, used) in enumerate(checks.levels(x, y, noise, mask)):
+    levels = checks.levels(x, y, noise, mask)
+    space = checks.space_of(stacked_columns(x), space)
+    for number, (points, values, variance, used) in enumerate(levels):
         checks.same_row_order(points, y=values, noise=variance, mask=used)
-        if model is not None:
+        if model is not None and space is None:
             points = checks.points(points, model.schema, f"x[{number}]", check=False)[0]
-        runs, schema = checks.training(points, values, variance, used, dtype)
+        runs, schema = checks.training(points, values, variance, used, dtype, space=space)
         # Both models of a level have its rows in the same places.
         runs = padded(runs) if model is not None else runs
         known = runs.noise if schema.noise.known else variance
-        alone = ensemble.fit(runs.x, runs.y, noise=known, mask=runs.mask, tol=tol, dtype=dtype)
+        alone = ensemble.fit(
+            schema.points(runs.x), runs.y, known, mask=runs.mask, tol=tol, space=space, dtype=dtype
+        )
         if model is None:
             model = alone.replace(schema=schema)
             continue
-        options = FitOptions.of(schema._replace(names=(*model.names, "lower")), kernel, tol=tol)
+        options = FitOptions.of(
+            schema._replace(names=(*model.schema.feature_names, "lower"), space=None), kernel, tol=tol
+        )
         with fitting(schema):
             upper = _fit(runs, model, _lower_at_runs(model, runs), alone, options)
             upper.status.raise_if_failed()
         upper = upper.replace(level=upper.level.replace(lower=model), alone=alone)  # with their labels
-        model = upper.replace(schema=schema._replace(names=model.schema.names))
+        model = upper.replace(schema=schema._replace(names=model.schema.names, space=model.space))
     return model

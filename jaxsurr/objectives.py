@@ -84,7 +84,7 @@ def _evaluate(
     if schema.noise.estimated or sigma2 is None and (schema.noise.known or beta_prior is not None):
         raise ValueError("an objective estimates no noise, and needs sigma2 along with noise or beta_prior")
     settings = (
-        as_kernel(kernel, schema.labels),
+        as_kernel(kernel, schema.feature_names),
         as_basis(trend),
         checks.number("sigma2", sigma2, schema.dtype),
         checks.number("nugget", nugget, schema.dtype, zero=True),

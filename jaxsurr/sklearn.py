@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxsurr import _checks as checks
 from jaxsurr import _default, classification
 from jaxsurr._model.base import Fitted
 from jaxsurr._model.prediction import predict, predict_mean
@@ -19,13 +20,19 @@ __all__ = ["Regressor", "Classifier"]
 
 def _kept(estimator: BaseEstimator, model: Fitted) -> Any:
     """A model with the names of the features. Its arrays are NumPy's, which no unpickling cuts to float32."""
-    names = tuple(getattr(estimator, "feature_names_in_", ())) or None
+    names = model.schema.names or tuple(getattr(estimator, "feature_names_in_", ())) or None
     return jax.device_get(model.replace(schema=model.schema._replace(names=names)))
+
+
+def _training(estimator: BaseEstimator, X: Any, y: ArrayLike, **options: Any) -> tuple[Any, Any]:
+    """X and y as scikit-learn checks them. A table with a space, given or inferred, is left to the fit."""
+    has_space = checks.space_of(X, (estimator.options or {}).get("space")) is not None
+    return validate_data(estimator, X, y, skip_check_array=has_space, ensure_min_samples=2, **options)
 
 
 def _points(estimator: BaseEstimator, X: ArrayLike) -> np.ndarray:
     check_is_fitted(estimator)
-    return validate_data(estimator, X, reset=False)
+    return validate_data(estimator, X, reset=False, skip_check_array=estimator.model_.space is not None)
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -33,7 +40,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     Args:
         method: the function that fits, such as `js.kriging.fit`. None is `js.fit`.
-        options: its further arguments, such as `{"noise": 0.0}`.
+        options: its further arguments, such as `{"noise": 0.0}` or `{"space": space}`.
 
     After `fit`, `model_` is the model itself, for `js.loo`, `js.sobol_indices` and the rest.
     """
@@ -51,7 +58,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X (n, d) and y (n,) or (n, k)."""
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=2)
+        X, y = _training(self, X, y, multi_output=True, y_numeric=True)
         self.model_ = _kept(self, (self.method or _default.fit)(X, y, **self.options or {}))
         return self
 
@@ -80,7 +87,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to X (n, d) and labels y (n,)."""
-        X, y = validate_data(self, X, y, ensure_min_samples=2)
+        X, y = _training(self, X, y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         self.model_ = _kept(self, classification.fit(X, y, classes=self.classes_, **self.options or {}))

@@ -28,6 +28,7 @@ from jaxsurr._model.boundary import as_single, fitting
 from jaxsurr._model.padding import padded, unpadded
 from jaxsurr._model.prediction import predict
 from jaxsurr.ensemble.search import PILOT_ROWS
+from jaxsurr.space.space import Space
 
 __all__ = ["fit", "fit_sites", "group", "variances", "allocate"]
 
@@ -190,6 +191,7 @@ def fit_sites(
     smooth: bool = True,
     fit: Callable[..., CrossValidated] = ensemble.fit,
     mask: ArrayLike | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> Stochastic:
     """`js.stochastic.fit` from each site's mean, sample variance and number of replicates.
@@ -197,7 +199,7 @@ def fit_sites(
     The variance divides by count − 1, and is ignored where there is one replicate.
     """
     checks.same_row_order(x, means=means, variances=variances, counts=counts)
-    runs, schema = checks.training(x, means, None, mask, dtype)
+    runs, schema = checks.training(x, means, None, mask, dtype, space=space)
     sites = padded(
         Sites(runs.x, runs.y[:, 0], *checks.replicates(variances, counts, runs, least=1 if smooth else 2))
     )
@@ -220,13 +222,20 @@ def fit_sites(
 
 
 def group(
-    x: ArrayLike, y: ArrayLike, *, mask: ArrayLike | None = None, dtype: DTypeLike | None = None
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    space: Space | None = None,
+    dtype: DTypeLike | None = None,
 ) -> Sites:
     """The sites of runs with one row for each replicate, in the order of their first rows.
 
-    x and the mask must be readable, since they set the number of sites; y may be traced.
+    x and the mask must be readable, since they set the number of sites; y may be traced. With a space or
+    text columns, the sites are encoded points.
     """
-    runs = checks.training(x, y, None, mask, dtype, exact=False)[0].column(0)
+    runs, schema = checks.training(x, y, None, mask, dtype, exact=False, space=space)
+    runs = runs.column(0).replace(x=schema.points(runs.x))
     if not is_concrete(runs.x, runs.mask):
         raise ValueError(
             "grouping replicates needs the values of x. Call js.stochastic.group outside jit, vmap or grad, "
@@ -258,6 +267,7 @@ def fit(
     smooth: bool = True,
     fit: Callable[..., CrossValidated] = ensemble.fit,
     mask: ArrayLike | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> Stochastic:
     """Fit the mean and the noise of a random simulator.
@@ -268,15 +278,19 @@ def fit(
             all. False is the classic estimator: each site's own sample variance, from two or more.
         fit: the model of the sites' means, called with `noise`, `mask` and `dtype`. `js.kriging.fit`, or a
             `functools.partial` of it, gives the predictor of Ankenman, Nelson and Staum.
-        mask, dtype: as for `js.fit`.
+        mask, space, dtype: as for `js.fit`.
 
     Returns:
         A model for `js.predict`, where `noisy=True` adds the variance of one replicate at each point. Its
         `.x`, `.y` and `.counts` describe the sites, and `js.loo` leaves out a site at a time.
     """
-    model = fit_sites(*group(x, y, mask=mask, dtype=dtype), smooth=smooth, fit=fit, dtype=dtype)
+    space = checks.space_of(x, space)
+    sites = group(x, y, mask=mask, space=space, dtype=dtype)
+    model = fit_sites(*sites, smooth=smooth, fit=fit, space=space, dtype=dtype)
     return model.replace(
-        schema=model.schema._replace(names=checks.names(x), outputs=(checks.response_name(y),))
+        schema=model.schema._replace(
+            names=model.schema.names or checks.names(x), outputs=(checks.response_name(y),)
+        )
     )
 
 
@@ -305,5 +319,10 @@ def allocate(model: Stochastic, budget: int, reference: ArrayLike | None = None)
 
     Each goes where it most lowers the mean of the MSE over the `reference` points, by default the sites.
     """
-    reference = model.sites if reference is None else checks.points(reference, model.schema, "reference")[0]
+    schema = model.schema
+    reference = (
+        model.sites
+        if reference is None
+        else schema.features(checks.points(reference, schema, "reference")[0])
+    )
     return unpadded(_allocate(as_single(model), reference, checks.count("budget", budget)), model.schema.rows)

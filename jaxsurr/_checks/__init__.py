@@ -21,7 +21,16 @@ from jaxsurr._checks.observations import (
     result,
     weights,
 )
-from jaxsurr._checks.tables import bounds, further_runs, noise_treatment, points, training, whole_bounds
+from jaxsurr._checks.spaces import as_space, is_more_than_a_box, space_for, space_of
+from jaxsurr._checks.tables import (
+    bounds,
+    encoded,
+    further_runs,
+    noise_treatment,
+    points,
+    training,
+    whole_bounds,
+)
 from jaxsurr._checks.values import (
     array,
     beta_prior,
@@ -38,6 +47,7 @@ from jaxsurr._checks.values import (
 
 __all__ = [
     "array",
+    "as_space",
     "beta_prior",
     "bounds",
     "check_basis_size",
@@ -46,9 +56,11 @@ __all__ = [
     "count",
     "data_sets",
     "derivatives",
+    "encoded",
     "existing_runs",
     "finite",
     "further_runs",
+    "is_more_than_a_box",
     "is_per_set",
     "is_zero",
     "labels",
@@ -64,6 +76,8 @@ __all__ = [
     "response_name",
     "result",
     "same_row_order",
+    "space_for",
+    "space_of",
     "training",
     "weights",
     "whole_bounds",

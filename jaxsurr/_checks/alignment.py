@@ -1,11 +1,13 @@
 """Matching by label, wherever a user's data carry labels."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxsurr._checks.values import array, columns_of
+from jaxsurr._checks.values import array
+from jaxsurr.space.tables import columns_of
 
 
 def _index(value: Any) -> list[Any] | None:
@@ -46,7 +48,7 @@ def ranges_by_name(limits: Any, names: tuple[str, ...], named: bool) -> Any:
 
     Labels that are not among `names` are kept if the inputs are `named`, to be refused later.
     """
-    if (columns := columns_of(limits)) is None:
+    if isinstance(limits, Mapping) or (columns := columns_of(limits)) is None:
         return limits
     if set(columns) <= set(names):
         return columns

@@ -8,11 +8,14 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jaxsurr._checks.alignment import same_row_order
+from jaxsurr._checks.spaces import space_of
 from jaxsurr._checks.tables import as_runs, numbered_outputs
-from jaxsurr._checks.values import array, by_name, columns_of, names, per_row, precision, row_mask
+from jaxsurr._checks.values import array, by_name, names, per_row, precision, row_mask
 from jaxsurr._jax.pytree import is_concrete
 from jaxsurr._jax.stages import stack
+from jaxsurr._model.dataset import Runs
 from jaxsurr._model.schema import Schema
+from jaxsurr.space.tables import columns_of, stacked_columns
 
 
 def is_per_set(value: Any) -> bool:
@@ -44,13 +47,15 @@ def _stacked(sets: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def data_sets(
-    x: Any, y: Any, mask: Any, further: dict[str, Any], dtype: DTypeLike | None, check: bool
+    x: Any, y: Any, mask: Any, further: dict[str, Any], space: Any, dtype: DTypeLike | None, check: bool
 ) -> tuple[dict[str, Any], Schema, tuple[int, ...]]:
     """The arguments of each data set, stacked and masked to one length; their schema; and their sizes.
 
     In the schema each set is an output. Without `check`, bad values pass.
     """
     dtype, one_x = precision(dtype), not (isinstance(x, list | tuple) or np.ndim(x) == 3)
+    if space := space_of(stacked_columns([x] if one_x else x), space):
+        x = space.encode(x, "x") if one_x else [space.encode(each, "x") for each in x]
     labels, columns, y = names(y), names(x if one_x or not len(x) else x[0]), _entries("y", y)
     if not one_x and len(x) != len(y):
         raise ValueError(f"y holds {len(y)} data sets, but x holds {len(x)}; give one x for all as an array")
@@ -85,4 +90,9 @@ def data_sets(
     else:  # a loop over traced arrays would be compiled turn by turn
         rows, sizes = jax.vmap(checked)(own), (y.shape[1],) * len(y)
     outputs = labels or numbered_outputs(len(y))
-    return rows, Schema(max(sizes), rows["x"].shape[2], dtype, columns, outputs, True), sizes
+    d, inputs = rows["x"].shape[2], space.names if space else columns
+    schema = Schema(max(sizes), d, dtype, inputs, outputs, True, space=space)
+    if space:
+        every = Runs(schema.features(rows["x"].reshape(-1, d)), rows["y"], rows["y"], rows["mask"].ravel())
+        schema = schema.around(every)
+    return rows, schema, sizes

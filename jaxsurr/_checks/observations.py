@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxsurr._checks.alignment import same_row_order
 from jaxsurr._checks.tables import as_runs
 from jaxsurr._checks.values import array, by_name, finite, names, per_row, row_mask, some_rows
 from jaxsurr._jax.pytree import is_concrete
@@ -143,7 +142,6 @@ def existing_runs(x: ArrayLike | None, y: ArrayLike | None, inputs: int) -> tupl
     """The runs that a loop starts from, as x (n, d) and y (n, k). y may hold NaN, for failed runs."""
     if x is None or y is None:
         raise ValueError("existing runs need both x and y; to choose the first points to run, pass initial=")
-    same_row_order(x, y=y)
     runs = as_runs(x, y, None, False, "float64", several_outputs=True)
     if runs.x.shape[1] != inputs:
         raise ValueError(f"x has shape {runs.x.shape}, but bounds has shape {(inputs, 2)}")

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxsurr._checks.alignment import ranges_by_name, row_by_name, same_row_order
 from jaxsurr._checks.limits import check_exact_size
+from jaxsurr._checks.spaces import space_of
 from jaxsurr._checks.values import (
     array,
     by_name,
@@ -25,13 +26,15 @@ from jaxsurr._checks.values import (
     row_mask,
     some_rows,
 )
-from jaxsurr._jax.pytree import choose, is_concrete, on_host
+from jaxsurr._jax.pytree import choose, is_concrete, namespace, on_host
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
+from jaxsurr.space.tables import columns_of
 
-Bounds: TypeAlias = ArrayLike | Mapping[str | int, ArrayLike]  # (d, 2), or a range for each name
+Bounds: TypeAlias = ArrayLike | Mapping[str | int, Any] | Space  # (d, 2), a range for each name, or a space
 
 
 def noise_treatment(noise: ArrayLike | None) -> Noise:
@@ -50,6 +53,30 @@ def _finite_test(name: str, value: Any) -> str:
     return f"np.isfinite({name})"
 
 
+def encoded(space: Space | None, x: Any, mask: Any = None, name: str = "x") -> Any:
+    """A user's inputs as the encoded points of a space, if there is one. Masked rows may hold anything."""
+    if space is None:
+        return x
+    if mask is not None and is_concrete(mask, x) and (columns := columns_of(x)):
+        flags = np.nan_to_num(array("mask", mask, "float64")) > 0
+        used = flags.any(1) if flags.ndim == 2 else flags
+        x = {
+            key: np.where(used, np.array(v, object), np.array(None)) if np.shape(v) == used.shape else v
+            for key, v in columns.items()
+        }
+    return space.encode(x, name)
+
+
+def _by_cell(x: Array, y: Array, noise: Array, mask: Any) -> tuple[Array, Any]:
+    """The noise, infinite in the cells that a `mask` of y's shape leaves out; and the rows that remain."""
+    if mask is None or y.shape[1] == 1 or (flags := array("mask", mask, y.dtype.name)).shape != y.shape:
+        return noise, mask
+    xp = namespace(x, noise, flags)
+    whole, kept = row_mask(flags, len(y), y.dtype.name) > 0, xp.nan_to_num(flags) > 0
+    rows = whole | kept.any(1) & xp.isfinite(x).all(1)  # since a mask for x may happen to have this shape
+    return xp.where(kept | ~rows[:, None], noise, np.inf).astype(y.dtype), rows
+
+
 def as_runs(
     x: ArrayLike,
     y: ArrayLike,
@@ -57,8 +84,10 @@ def as_runs(
     mask: ArrayLike | None,
     dtype: str,
     several_outputs: bool,
+    cells: bool = False,
 ) -> Runs:
-    """A user's runs, checked. Their y and noise are (n, k)."""
+    """A user's runs, checked. Their y and noise are (n, k). With `cells`, a mask may cut part of a row."""
+    mask = by_name("mask", mask, names(y), dtype) if set(names(mask) or ()) == set(names(y) or [0]) else mask
     noise = by_name("noise", noise, names(y), dtype) if len(names(noise) or ()) > 1 else noise
     as_given = {"x": x, "y": y, "noise": noise}
     x, y = array("x", x, dtype), array("y", y, dtype)
@@ -73,10 +102,15 @@ def as_runs(
     noise = array("noise", 0.0 if noise is None else noise, dtype)
     if noise.shape != y.shape:
         noise = per_row("noise", noise, len(y), dtype)[:, None] * np.ones((1, y.shape[1]), dtype)
+    given_noise = noise
+    if cells:
+        noise, mask = _by_cell(x, y, noise, mask)
     mask = row_mask(mask, len(y), dtype)
 
     if is_concrete(mask):
+        missing = (noise == np.inf) & (given_noise != np.inf) if is_concrete(noise) else np.False_
         for name, values in (("x", x), ("y", y), ("noise", noise)):
+            values = np.where(missing, 0, values) if name != "x" and is_concrete(values) else values
             if is_concrete(values) and (bad := not_finite(values) & (mask > 0)).any():
                 raise ValueError(
                     f"{name} is NaN or infinite in {some_rows(bad)}. To leave failed runs out, pass mask=, "
@@ -96,11 +130,17 @@ def training(
     *,
     several_outputs: bool = False,
     exact: bool = True,
+    space: Space | None = None,
+    cells: bool = False,
 ) -> tuple[Runs, Schema]:
-    """A user's training data, checked. `exact` says that the model will hold an (n, n) matrix."""
+    """A user's training data, checked. With a space, given or inferred, the runs' x holds its features.
+
+    `exact` says that the model will hold an (n, n) matrix, and `cells` that it can do without part of a row.
+    """
     dtype = precision(dtype)
     same_row_order(x, y=y, noise=noise, mask=mask)
-    runs = as_runs(x, y, noise, mask, dtype, several_outputs)
+    space = space_of(x, space)
+    runs = as_runs(encoded(space, x, mask), y, noise, mask, dtype, several_outputs, cells)
     rows = len(runs.x)
     used = int(runs.mask.sum()) if is_concrete(runs.mask) else rows
     if used < 2:
@@ -109,7 +149,10 @@ def training(
         check_exact_size(rows)
     count = runs.y.shape[1]
     outputs = names(y) or (numbered_outputs(count) if count > 1 else (response_name(y),))
-    return runs, Schema(rows, runs.x.shape[1], dtype, names(x), outputs, count > 1, noise_treatment(noise))
+    inputs = names(x) if space is None else space.names
+    schema = Schema(rows, runs.x.shape[1], dtype, inputs, outputs, count > 1, noise_treatment(noise), space)
+    runs = runs.replace(x=schema.features(runs.x))
+    return runs, schema.around(runs)
 
 
 def numbered_outputs(count: int) -> tuple[str, ...]:
@@ -119,9 +162,13 @@ def numbered_outputs(count: int) -> tuple[str, ...]:
 
 def _points(name: str, x: Any, schema: Schema) -> tuple[Array, bool]:
     dtype = precision(schema.dtype)
-    x = by_name(name, row_by_name(name, x, schema.names), schema.names, dtype)
-    d = schema.inputs
-    single = x.shape == ((d,) if d > 1 else ())
+    labelled, d = (
+        isinstance(x, Mapping) or schema.space is not None and schema.inputs == 1 and np.ndim(x) == 0,
+        schema.inputs,
+    )
+    x = encoded(schema.space, row_by_name(name, x, schema.names), None, name)
+    x = by_name(name, x, schema.names, dtype)
+    single = x.shape == ((d,) if d > 1 or labelled else ())
     if not (single or x.shape[1:] == (d,) or x.ndim == d == 1 or x.shape == (0,)):
         raise ValueError(
             f"{name} has shape {x.shape}, but the model was fitted to x of shape {(schema.rows, d)}: "
@@ -137,12 +184,14 @@ def points(x_new: ArrayLike, schema: Schema, name: str = "x_new", check: bool = 
 
 
 def further_runs(
-    x: ArrayLike, y: ArrayLike, noise: ArrayLike | None, mask: ArrayLike | None, schema: Schema
+    x: ArrayLike, y: ArrayLike, noise: ArrayLike | None, mask: ArrayLike | None, schema: Schema, cells: bool
 ) -> Runs:
     """More runs for a fitted model, checked against the form of its data."""
-    if np.ndim(x) == 2 or schema.inputs == 1:  # else x is one run, and a Series is labelled by columns
+    if (
+        columns_of(x) or schema.inputs == 1 or len(getattr(x, "shape", ())) == 2
+    ):  # else x is one run, and a Series is labelled by columns
         same_row_order(x, y=y, noise=noise, mask=mask)
-    x, single = _points("x", x, schema)
+    x, single = _points("x", encoded(schema.space, x, mask) if mask is not None else x, schema)
     count = len(schema.outputs)
     outputs = schema.outputs if schema.output_axis and schema.outputs != numbered_outputs(count) else None
 
@@ -151,10 +200,12 @@ def further_runs(
         return table[None] if single and table.ndim == schema.output_axis else table
 
     y, noise = by_output("y", y), None if noise is None else by_output("noise", noise)
-    runs = as_runs(x, y, noise, mask, schema.dtype, schema.output_axis)
+    if mask is not None and schema.output_axis and (single and np.size(mask) == count or names(mask)):
+        mask = by_output("mask", mask)
+    runs = as_runs(x, y, noise, mask, schema.dtype, schema.output_axis, cells)
     if runs.y.shape[1] != count:
         raise ValueError(f"y has shape {y.shape}, but the model has {count} outputs")
-    return runs
+    return runs.replace(x=schema.features(runs.x))
 
 
 def bounds(limits: Any, schema: Schema, default: Callable[[], Box]) -> Box:

@@ -9,7 +9,8 @@ from jax import Array
 from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
-from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._jax.pytree import is_concrete, namespace
+from jaxsurr.space.tables import chosen_columns, columns_of
 
 
 def precision(dtype: DTypeLike | None) -> str:
@@ -24,16 +25,6 @@ def precision(dtype: DTypeLike | None) -> str:
             "accuracy."
         )
     return name
-
-
-def columns_of(table: Any) -> dict[str, Any] | None:
-    """The columns of a DataFrame by name, or None for anything else."""
-    if not hasattr(table, "columns"):
-        return None
-    labels = [str(name) for name in table.columns]
-    if repeated := sorted({label for label in labels if labels.count(label) > 1}):
-        raise ValueError(f"the columns {repeated} appear more than once")
-    return {str(name): table[name] for name in table.columns}
 
 
 def names(table: Any) -> tuple[str, ...] | None:
@@ -62,7 +53,11 @@ def position(name: str, choice: int | np.integer | str, labels: tuple[str, ...])
 def from_columns(name: str, columns: dict[str, Any], dtype: str) -> np.ndarray:
     if not columns:
         raise ValueError(f"{name} has no columns")
-    return np.stack([array(f"column {key!r} of {name}", value, dtype) for key, value in columns.items()], 1)
+    values = [array(f"column {key!r} of {name}", value, dtype) for key, value in columns.items()]
+    if len(shapes := {column.shape for column in values} - {()}) > 1:
+        raise ValueError(f"the columns of {name} must have one length; got the shapes {sorted(shapes)}")
+    xp = namespace(values)
+    return xp.stack(xp.broadcast_arrays(*values), -1)
 
 
 def array(name: str, value: Any, dtype: str) -> Any:
@@ -87,11 +82,7 @@ def by_name(name: str, table: Any, wanted: tuple[str, ...] | None, dtype: str) -
     columns = columns_of(table)
     if columns is None or wanted is None:
         return array(name, table, dtype)
-    if missing := [key for key in wanted if key not in columns]:
-        raise ValueError(
-            f"{name} lacks the column{'s' * (len(missing) > 1)} {missing}; it has {list(columns)}"
-        )
-    return from_columns(name, {key: columns[key] for key in wanted}, dtype)
+    return from_columns(name, chosen_columns(name, columns, wanted), dtype)
 
 
 def some_rows(bad: Array | np.ndarray) -> str:

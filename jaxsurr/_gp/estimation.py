@@ -108,7 +108,7 @@ class FitOptions(Record):
         sigma2 = checks.number("sigma2", sigma2, schema.dtype)
         optimiser = OptimiserOptions.of(schema.dtype, tol, starts=starts, **limits)
         return FitOptions(
-            as_kernel(kernel, schema.labels),
+            as_kernel(kernel, schema.feature_names),
             sigma2,
             optimiser,
             objective,

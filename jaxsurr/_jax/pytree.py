@@ -96,7 +96,9 @@ def is_eager(*trees: PyTree) -> bool:
 
 def namespace(*trees: PyTree) -> Any:
     """NumPy for values that can be read now, which spares compiling each operation; otherwise `jax.numpy`."""
-    return np if is_concrete(trees) else jnp
+    # Under `jit` even a constant JAX array gives tracers.
+    traced = not _at_top_level() and any(isinstance(leaf, Array) for leaf in jax.tree.leaves(trees))
+    return jnp if traced else np
 
 
 def on_host(tree: T) -> T:

@@ -27,6 +27,8 @@ from jaxsurr._model.padding import unpadded
 from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Status
 from jaxsurr.space.box import Box
+from jaxsurr.space.encoding import Encoding
+from jaxsurr.space.space import Space
 
 
 class Moments(NamedTuple):
@@ -82,6 +84,11 @@ class Fitted(Record, ABC):
     def names(self) -> tuple[str, ...]:
         """A name for each input: a DataFrame's, or x[0], x[1] and so on."""
         return self.schema.labels
+
+    @property
+    def space(self) -> Space | None:
+        """The `js.Space` that the fit was given or inferred; None for plain numbers."""
+        return self.schema.space
 
     @property
     def is_stacked(self) -> bool:
@@ -184,8 +191,8 @@ class HasRuns(Model):
 
     @batched_property
     def x(self) -> Array:
-        """The training inputs (n, d)."""
-        return unpadded(self.runs.x, self.schema.rows)
+        """The training inputs (n, d), which with a `space` are its encoded points."""
+        return unpadded(self.schema.points(self.runs.x), self.schema.rows)
 
     @batched_property
     def y(self) -> Array:
@@ -200,7 +207,7 @@ class HasRuns(Model):
     @batched_property
     def importance(self) -> Array:
         """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
-        return jax.device_put(self.schema.squeeze(_importance(self)))
+        return jax.device_put(self.schema.squeeze(_importance(self, self.space and self.space.encoding)))
 
 
 class CrossValidated(HasRuns):
@@ -216,6 +223,8 @@ class CrossValidated(HasRuns):
 
 class Updatable(HasRuns):
     """A model that takes in further runs with its parameters held, for `js.update`."""
+
+    takes_missing_cells = False  # whether a row may lack some of its outputs
 
     @abstractmethod
     def updated(self, runs: Runs) -> Self:
@@ -251,13 +260,16 @@ def _noise(model: HasRuns) -> Array:
 
 
 @staged()
-def _importance(model: HasRuns) -> Array:
-    return total_effects(model.means, on_host(model.runs))
+def _importance(model: HasRuns, encoding: Encoding | None) -> Array:
+    runs = on_host(model.runs)
+    if encoding is None:
+        return total_effects(model.means, runs)
+    return total_effects(lambda x: model.means(encoding.features(x)), runs.replace(x=encoding.points(runs.x)))
 
 
 @jit(once=True)
 def held_out(model: CrossValidated, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
     """`model.held_out`, compiled, with NaN in the masked rows."""
     return jax.tree.map(
-        lambda values: jnp.where(model.runs.mask[:, None] > 0, values, jnp.nan), model.held_out(folds, noisy)
+        lambda values: jnp.where(model.runs.observed > 0, values, jnp.nan), model.held_out(folds, noisy)
     )

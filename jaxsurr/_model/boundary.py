@@ -13,6 +13,7 @@ from jaxsurr._jax.threads import blas_threads_for
 from jaxsurr._model.base import Fitted, HasRuns, Model
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
 
 AnyFitted = TypeVar("AnyFitted", bound=Fitted)
 
@@ -45,9 +46,11 @@ def as_model_with_runs(model: object) -> HasRuns:
     return checked
 
 
-def as_box(model: Model, bounds: Bounds | None) -> Box:
-    """A user's `bounds` argument, checked; by default the box of the runs."""
-    return checks.bounds(bounds, model.schema, lambda: model.extent)
+def as_region(model: Model, bounds: Bounds | None) -> Box | Space:
+    """A user's `bounds` argument, checked; by default the model's space, or else the box of its runs."""
+    if model.space is None and not checks.is_more_than_a_box(bounds):
+        return checks.bounds(bounds, model.schema, lambda: model.extent)
+    return checks.space_for(bounds, model.schema, lambda: model.extent)
 
 
 def raise_or_attach_schema(model: AnyFitted, schema: Schema) -> AnyFitted:

@@ -44,19 +44,24 @@ class Runs(Record):
 
     x: Array  # (n, d)
     y: Array  # (n, k), or (n,) in a column
-    noise: Array  # as y
+    noise: Array  # as y; infinite in a cell that is left out of a row
     mask: Array  # (n,): zero in padding, and in rows that are left out
+
+    @property
+    def observed(self) -> Array:
+        """The mask (n, k) of each output."""
+        mask, noise = on_host((self.mask, self.noise))
+        return mask[:, None] * (noise != np.inf)
 
     def column(self, output: int) -> "Runs":
         """The runs of one output."""
-        return self.replace(y=self.y[:, output], noise=self.noise[:, output])
+        return self.replace(y=self.y[:, output], noise=self.noise[:, output], mask=self.observed[:, output])
 
     @property
     def columns(self) -> "Runs":
         """The `column` of every output, stacked along a first axis."""
         xp, count = namespace(self), self.y.shape[1]
-        x, mask = (xp.broadcast_to(rows, (count, *rows.shape)) for rows in (self.x, self.mask))
-        return Runs(x, self.y.T, self.noise.T, mask)
+        return Runs(xp.broadcast_to(self.x, (count, *self.x.shape)), self.y.T, self.noise.T, self.observed.T)
 
     @property
     def sites(self) -> Array:
@@ -109,7 +114,8 @@ class Runs(Record):
     def appended(self, new: "Runs", at: Array | int, capacity: int, noise: Noise) -> "Runs":
         """These runs in `capacity` rows, with `new` from row `at` on."""
         if not noise.per_row:
-            new = new.replace(noise=jnp.broadcast_to(self.noise[:1], new.noise.shape))
+            held = jnp.max(self.noise, 0, keepdims=True, where=self.observed > 0, initial=0)
+            new = new.replace(noise=jnp.where(new.noise == jnp.inf, jnp.inf, held))
 
         def join(old: Array, rows: Array) -> Array:
             grown = jnp.pad(old, [(0, capacity - len(old))] + [(0, 0)] * (old.ndim - 1))

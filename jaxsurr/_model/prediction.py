@@ -16,6 +16,7 @@ from jaxsurr._jax.pointwise import over_points
 from jaxsurr._jax.pytree import Record, is_concrete, is_eager, on_host
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_regression_model
+from jaxsurr._model.encoded import on_points
 from jaxsurr._model.schema import Schema
 
 T = TypeVar("T")
@@ -89,8 +90,8 @@ def predict(
 
     Args:
         model: any fitted regression model.
-        x_new: points (m, d), or (m,) for one input. One point (d,) gives results with no row axis. A
-            DataFrame's columns are matched by name.
+        x_new: points (m, d), or (m,) for one input. One point (d,) gives results with no row axis. The
+            columns of a DataFrame or a dict are matched by name, and a dict of single values is one point.
         noisy: add the noise of one new observation. Where the noise differs by row, that is its mean.
         full_cov: also give the covariance between the points, as `.cov`.
         mesh: a `jax.sharding.Mesh`, over whose devices the points are spread, unless `full_cov` is set.
@@ -98,7 +99,7 @@ def predict(
     Returns:
         `.mean`, `.var`, `.std` and `.interval(level)`.
     """
-    model, (x, single) = as_regression_model(model), checks.points(x_new, model.schema)
+    model, (x, single) = on_points(as_regression_model(model)), checks.points(x_new, model.schema)
     if not full_cov:
         mean, var = _pointwise(model, x, single, bool(noisy), mesh)
         return Prediction(mean, var, None, model.dof)
@@ -111,5 +112,5 @@ def predict(
 
 def predict_mean(model: Model, x_new: ArrayLike, *, mesh: Mesh | None = None) -> Array:
     """`predict(model, x_new).mean` alone, which for kriging needs no solve: O(n) a point."""
-    model, (x, single) = as_regression_model(model), checks.points(x_new, model.schema)
+    model, (x, single) = on_points(as_regression_model(model)), checks.points(x_new, model.schema)
     return _pointwise(model, x, single, None, mesh)

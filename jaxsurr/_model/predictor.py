@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from jaxsurr import _checks as checks
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_regression_model
+from jaxsurr._model.encoded import on_points
 
 
 class Predictor:
@@ -65,4 +66,4 @@ def predictor(model: Model) -> Predictor:
     Returns:
         The function, with the methods `.gradient(x)` and `.value_and_gradient(x)`.
     """
-    return Predictor(as_regression_model(model))
+    return Predictor(on_points(as_regression_model(model)))

@@ -3,9 +3,14 @@
 from typing import NamedTuple, TypeVar
 
 import jax
+import numpy as np
+from jax import Array
 
+from jaxsurr._jax.pytree import is_concrete
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
+from jaxsurr.space.inference import InferredSpace
+from jaxsurr.space.space import Space
 
 T = TypeVar("T")
 
@@ -24,6 +29,7 @@ class Schema(NamedTuple):
     outputs: tuple[str, ...] = ("y",)  # the name of each output
     output_axis: bool = False  # whether the user's results have a last axis for the outputs
     noise: Noise = Noise()
+    space: Space | None = None  # with one, the model's own x holds its features
 
     @staticmethod
     def blank(runs: Runs) -> "Schema":
@@ -34,6 +40,25 @@ class Schema(NamedTuple):
     def labels(self) -> tuple[str, ...]:
         """A name for each input."""
         return self.names or tuple(f"x[{j}]" for j in range(self.inputs))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """A name for each column of the model's own x."""
+        return self.labels if self.space is None else self.space.feature_names
+
+    def features(self, points: Array) -> Array:
+        """The model's own x (m, q) at a user's checked points (m, d)."""
+        return points if self.space is None else self.space.encoding.features(points)
+
+    def points(self, features: Array) -> Array:
+        """The inverse of `features`."""
+        return features if self.space is None else self.space.encoding.points(features)
+
+    def around(self, runs: Runs) -> "Schema":
+        """This schema for other runs, whose ranges are the space's if none was declared."""
+        if not (isinstance(self.space, InferredSpace) and is_concrete(runs.x, runs.mask)):
+            return self
+        return self._replace(space=self.space.around(np.asarray(self.points(runs.sites))))
 
     def anonymous(self) -> "Schema":
         """The part that sets the shapes of results, which all data with as many columns share."""

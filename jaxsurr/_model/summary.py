@@ -5,6 +5,7 @@ import numpy as np
 from jaxsurr._model import text
 from jaxsurr._model.base import HasRuns
 from jaxsurr._model.dataset import FEW_LEVELS
+from jaxsurr.space.box import Box
 
 _LITTLE_BETTER = 0.8  # a leave-one-out error above this share of y's spread gets a warning
 _FEW_RUNS = 15
@@ -22,10 +23,15 @@ def error_range(errors: np.ndarray) -> tuple[float, float]:
     return rms * np.exp(-2.1 * uncertainty), rms * np.exp(3.3 * uncertainty)
 
 
+def _points(model: HasRuns) -> np.ndarray:
+    return np.asarray(model.schema.points(model.runs.x))[np.asarray(model.runs.mask) > 0]
+
+
 def _design_warnings(model: HasRuns) -> list[str]:
     """What leaving one run out cannot show, for this design."""
-    x, warnings = np.asarray(model.runs.x)[np.asarray(model.runs.mask) > 0], []
-    counts = [len(np.unique(column)) for column in x.T]
+    x, warnings = _points(model), []
+    kinds = [each.continuous for each in model.space.inputs.values()] if model.space else [True] * x.shape[1]
+    counts = [len(np.unique(column)) * continuous for column, continuous in zip(x.T, kinds, strict=True)]
     if coarse := [
         name for name, count in zip(model.names, counts, strict=True) if 1 < count < min(FEW_LEVELS, len(x))
     ]:
@@ -50,11 +56,9 @@ def _error_fields(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tupl
     return fields, [warning] * bool(error > _LITTLE_BETTER * y.std())
 
 
-def output_sections(
-    model: HasRuns, checked: list[tuple[np.ndarray, ...]], varies: np.ndarray
-) -> list[list[str]]:
+def output_sections(model: HasRuns, checked: list[tuple[np.ndarray, ...]]) -> list[list[str]]:
     """Lines on each output's errors, noise and inputs. `checked` holds its y, held-out mean and variance."""
-    schema = model.schema
+    schema, varies = model.schema, Box.around(_points(model)).varies
     noise, parts = (
         np.asarray(values).reshape(-1, len(checked)) for values in (model.noise, model.importance)
     )

@@ -56,9 +56,13 @@ def kernel_parameters(
     parameters: dict[str, Any], schema: Schema, varies: ArrayLike
 ) -> tuple[dict[str, str], list[str]]:
     """Fields for the parameters that all inputs share, and a table of those with a value for each."""
-    by_input = {name: value for name, value in parameters.items() if np.size(value) == schema.inputs}
+    by_input = {
+        name: value
+        for name, value in parameters.items()
+        if np.shape(value) == (len(schema.feature_names),) or np.size(value) == len(schema.feature_names) == 1
+    }
     shared = {name: numbers(value) for name, value in parameters.items() if name not in by_input}
-    return shared, input_table(schema.labels, by_input, np.asarray(varies))
+    return shared, input_table(schema.feature_names, by_input, np.asarray(varies))
 
 
 def dependent_terms(trend: Trend) -> str:

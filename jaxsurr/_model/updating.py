@@ -49,9 +49,10 @@ def update(
         model: a model from `js.fit`, `js.kriging.fit` or `js.vecchia.fit`.
         x, y: the new runs, in the form of the fitted ones, or one run as a point (d,) and its response.
         noise: their noise variances, if the model was given one for each row.
-        mask: False for rows to leave out.
+        mask: as for the fit.
     """
-    if not isinstance(as_regression_model(model), Updatable):
+    as_regression_model(model)
+    if not isinstance(model, Updatable):
         raise TypeError(f"a {type(model).__name__} model has no update; fit it again on all the runs")
     if model.schema.noise.per_row != (noise is not None):
         raise ValueError(
@@ -59,4 +60,5 @@ def update(
             if model.schema.noise.per_row
             else "noise= is for models with a noise variance for each row; this one keeps its own noise level"
         )
-    return model.updated(checks.further_runs(x, y, noise, mask, model.schema))  # type: ignore[attr-defined]
+    grown = model.updated(checks.further_runs(x, y, noise, mask, model.schema, model.takes_missing_cells))
+    return grown.replace(schema=grown.schema.around(grown.runs))

@@ -1,15 +1,21 @@
 """What the output does when the inputs vary as in a sample of the user's."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from jaxsurr import designs
 from jaxsurr._jax import quantiles
 from jaxsurr._jax.pytree import Record, is_concrete
 from jaxsurr._model import text
 from jaxsurr._model.base import Model
+from jaxsurr._model.boundary import as_region, as_regression_model
 from jaxsurr._model.prediction import Prediction, predict
+from jaxsurr.space.space import Space
+
+_SAMPLES = 2**15
 
 
 class OutputDistribution(Record):
@@ -66,14 +72,20 @@ class OutputDistribution(Record):
         return "\n".join([f"The output over {len(self.prediction.mean):,} points", *lines])
 
 
-def propagate(model: Model, sample: ArrayLike, noisy: bool = False) -> OutputDistribution:
+def propagate(
+    model: Model, sample: ArrayLike | Space, noisy: bool = False, *, key: Array | None = None
+) -> OutputDistribution:
     """The distribution of the output, for inputs that are distributed as the rows of `sample` (m, d).
 
-    The inputs may depend on one another. `noisy` adds the noise of an observation, as for `js.predict`.
+    The inputs may depend on one another. A `js.Space` stands for 32,768 Sobol points from its distributions,
+    which `key` scrambles. `noisy` adds the noise of an observation, as for `js.predict`.
 
     Returns:
         `.mean`, `.var`, `.std`, `.exceedance(threshold)` and `.exceedance_range(threshold)`.
     """
+    if isinstance(sample, Space):
+        region = as_region(as_regression_model(model), sample)
+        sample = designs.sobol_in(region, _SAMPLES, jax.random.key(0) if key is None else key)
     prediction = predict(model, sample, noisy)
     if prediction.mean.ndim == model.schema.output_axis or not len(prediction.mean):
         raise ValueError(f"sample must hold points (m, {model.schema.inputs}); got shape {np.shape(sample)}")

@@ -1,4 +1,6 @@
-"""Which inputs matter, and how: Sobol indices and main effects, for inputs that are uniform in a box."""
+"""Which inputs matter, and how: Sobol indices and main effects, for inputs that are independent."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +17,15 @@ from jaxsurr._jax.pytree import Record, is_concrete, namespace, on_host, static
 from jaxsurr._jax.stages import staged
 from jaxsurr._model import importance, text
 from jaxsurr._model.base import Expansion, HasExpansion, Model
-from jaxsurr._model.boundary import as_box, as_regression_model, working
+from jaxsurr._model.boundary import as_region, as_regression_model, working
 from jaxsurr._model.compiled import BLOCK, Compiled
+from jaxsurr._model.encoded import on_points
 from jaxsurr._model.outputs import map_outputs, outputs_last
 from jaxsurr._model.prediction import as_result
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
+from jaxsurr.space.variables import Discrete
 
 _DRAWS = 64  # of the response, over which an index's error is measured
 _DRAW_SAMPLES = 2 * BLOCK  # points at which each draw is compared with the mean
@@ -65,7 +70,7 @@ class SobolIndices(Record):
 class MainEffects(Record):
     """The mean response as each input moves, averaged over all the others."""
 
-    x: Array  # (d, points): the values of each input
+    x: Array  # (d, points): the values of each input, encoded; a discrete one's repeat
     mean: Array  # (d, points), or (d, points, k)
     std: Array  # its standard error
     schema: Schema = static()
@@ -81,20 +86,43 @@ def _estimates(values: Array, drawn: Array) -> tuple[Array, Array]:
     return importance.first_and_total(values), jnp.sqrt(variance)
 
 
-def _sampled(model: Model, box: Box, key: Array, samples: int) -> tuple[Array, Array]:
+def _independent(model: Model, bounds: Bounds | None) -> Box | Space:
+    """A user's `bounds`, unless they correlate some inputs."""
+    region = as_region(as_regression_model(model), bounds)
+    if isinstance(region, Space) and region.correlation:
+        pairs = "; ".join(f"{a!r} and {b!r}" for (a, b), _ in region.correlation)
+        raise ValueError(
+            f"Sobol indices and main effects need independent inputs, but these are correlated: {pairs}. "
+            "Pass a js.Space without the correlation, or use js.propagate."
+        )
+    return region
+
+
+def _samples(region: Box | Space, sets: int, count: int, key: Array, dtype: str) -> Array:
+    """Sets of points (sets, count, d) that together are one Sobol sample, with every input independent."""
+    d = len(region.inputs if isinstance(region, Space) else region.lower)
+    cube: Any = np.zeros(sets * d, dtype), np.ones(sets * d, dtype)
+    unit = designs.sobol_in(Box(*cube), count, key, sets - 1).reshape(-1, d)
+    points: Any = region.marginals(unit) if isinstance(region, Space) else on_host(region).within(unit)
+    return points.astype(dtype).reshape(count, sets, d).swapaxes(0, 1)
+
+
+@staged()
+def _sampled(model: Model, points: Array, support: Array, key: Array) -> tuple[Array, Array]:
     """Indices (2, d, k) of the predicted mean, and their errors from sampling and from the model."""
-    xp, d = namespace(box), len(box.lower)
-    points = designs.sobol_in(jax.tree.map(lambda ends: xp.tile(ends, 2), box), samples, key, 1)
+    d = points.shape[2]
     with progress.part(0.7):
-        values = importance.pick_freeze(model.means, points[:, :d], points[:, d:])
+        values = importance.pick_freeze(model.means, points[0], points[1])
     with progress.part(0.3):
-        paths, few = draws.paths_in(model, box, _DRAWS, BLOCK, key), points[:_DRAW_SAMPLES]
+        paths = draws.paths_through(model, support, _DRAWS, key)
 
         def in_blocks(x: Array) -> Array:
             found = stages.each(paths.at, x.reshape(-1, min(len(x), BLOCK), d))
             return found.reshape(len(x), *found.shape[2:])
 
-        return _estimates(values, importance.pick_freeze(in_blocks, few[:, :d], few[:, d:]))
+        return _estimates(
+            values, importance.pick_freeze(in_blocks, points[0, :_DRAW_SAMPLES], points[1, :_DRAW_SAMPLES])
+        )
 
 
 def _exact(expansion: Expansion, dof: Array | None, key: Array) -> tuple[Array, Array]:
@@ -127,10 +155,14 @@ def _from_expansion(model: HasExpansion, box: Box, key: Array) -> tuple[Array, A
     return None if expansion is None else _exact(expansion, model.dof, key)
 
 
-@staged("samples")
-def _indices(model: Model, box: Box, key: Array, samples: int) -> tuple[Array, ...]:
-    exact = _from_expansion(model, box, key) if isinstance(model, HasExpansion) else None
-    (first, total), errors = on_host(exact or _sampled(model, box, key, samples))
+def _indices(model: Model, region: Box | Space, key: Array, samples: int) -> tuple[Array, ...]:
+    found, dtype = None, model.schema.dtype
+    if isinstance(model, HasExpansion) and isinstance(region, Box):
+        found = _from_expansion(model, region, key)
+    if found is None:
+        support = _samples(region, 1, BLOCK, key, dtype)[0]
+        found = _sampled(model, _samples(region, 2, samples, key, dtype), support, key)
+    (first, total), errors = on_host(found)
     total = total.clip(max=1)
     return as_result((first.clip(0, total), total, *errors), model.schema, False)
 
@@ -146,17 +178,18 @@ def sobol_indices(
     Args:
         model: any fitted regression model.
         bounds: the box in which the inputs are independent and uniform: (d, 2), or a dict from names to
-            (lower, upper). By default, and for names left out, it is the range of the runs.
+            (lower, upper). Or a `js.Space`, whose distributions they follow, and whose constraint is ignored.
+            By default, and for names left out, it is the model's space, or else the range of the runs.
         samples: rounded up to a power of two.
 
     Returns:
         `.first` and `.total`, with `.first_std` and `.total_std`, which count both the model's uncertainty
         and the sampling error. Print it for a table.
     """
-    model, box = as_regression_model(model), as_box(model, bounds)
+    region = _independent(model, bounds)
     samples = max(1 << (checks.count("samples", samples) - 1).bit_length(), 8 * _PARTS)
     with working("Sobol indices", model.width):
-        first, total, first_std, total_std = _indices(model, box, key, samples)
+        first, total, first_std, total_std = _indices(on_points(model), region, key, samples)
     return SobolIndices(first, total, first_std, total_std, model.schema)
 
 
@@ -168,11 +201,15 @@ def _error_of_averages(covariance: Array) -> Array:
     return jnp.sqrt(jnp.maximum(jnp.diagonal(blocks).T, 0))
 
 
-@staged("points", "samples")
-def _main_effects(model: Model, box: Box, key: Array, points: int, samples: int) -> tuple[Array, ...]:
-    d, seen, xp = len(box.lower), Compiled.of(model), namespace(box, key)
-    others = designs.sobol_in(box, samples, key)
-    values = on_host(box).within(np.linspace(0, 1, points, dtype=box.lower.dtype)[:, None]).T
+@staged()
+def _main_effects(model: Model, values: Array, others: Array) -> tuple[Array, ...]:
+    """The mean and its error (d, points, k) at each input's `values` (d, points), over `others` (m, d)."""
+    (d, points), samples, seen, xp = (
+        values.shape,
+        len(others),
+        Compiled.of(model),
+        namespace(model, values, others),
+    )
     few = others[np.arange(_AVERAGED) % samples]
 
     def error(x: Array) -> Array:
@@ -187,8 +224,7 @@ def _main_effects(model: Model, box: Box, key: Array, points: int, samples: int)
         mean = model.means(x).reshape(points, samples, -1).mean(1)
         return mean, stages.each(error, blocks).reshape(-1, mean.shape[1])[:points]
 
-    found = stages.each(along, (np.eye(d, dtype=bool), values))
-    return jax.device_put(values), *as_result(found, model.schema, False)
+    return stages.each(along, (np.eye(d, dtype=bool), values))
 
 
 def main_effects(
@@ -201,7 +237,16 @@ def main_effects(
     Returns:
         `.x` (d, points), and there the `.mean` and its standard error `.std`, for `js.plot.main_effects`.
     """
-    counts = checks.count("points", points), checks.count("samples", samples)
-    with working("Main effects", as_regression_model(model).width):
-        x, mean, std = _main_effects(model, as_box(model, bounds), key, *counts)
-    return MainEffects(x, mean, std, model.schema)
+    region, dtype, points = _independent(model, bounds), model.schema.dtype, checks.count("points", points)
+    x: Any
+    if isinstance(region, Box):
+        x = on_host(region).within(np.linspace(0, 1, points, dtype=dtype)[:, None]).T
+    else:
+        points = max(
+            [points] + [len(each.labels) for each in region.inputs.values() if isinstance(each, Discrete)]
+        )
+        x = region.marginals(np.tile(np.linspace(0, 1, points)[:, None], len(region.inputs))).T.astype(dtype)
+    others = _samples(region, 1, checks.count("samples", samples), key, dtype)[0]
+    with working("Main effects", model.width):
+        mean, std = as_result(_main_effects(on_points(model), x, others), model.schema, False)
+    return MainEffects(jax.device_put(x), mean, std, model.schema)

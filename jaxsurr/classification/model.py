@@ -31,6 +31,7 @@ from jaxsurr.classification import calibration, laplace
 from jaxsurr.kernels.base import Kernel, as_kernel, has_lengths_by_input, starting_variance
 from jaxsurr.kernels.parameters import FreeParameter, Parameter, ParameterVector
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
 
 _MATERN = kernels.matern(2.5)
 _LENGTHS_APART = 0.5  # the prior standard deviation of each log length about their mean
@@ -174,6 +175,7 @@ def fit(
     *,
     classes: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> Classifier:
     """Fit a classifier by Laplace's approximation. A parameter that is given is held.
@@ -188,7 +190,7 @@ def fit(
         sigma2: the variance of the latent process.
         classes: the possible labels, in the order that you want; by default those seen, sorted. It is
             needed if the labels are traced by `jit` or `vmap`.
-        tol, mask, dtype: as for `js.kriging.fit`.
+        tol, mask, space, dtype: as for `js.kriging.fit`.
 
     Returns:
         A model for `predict_proba`, with `.classes`, `.kernel`, `.sigma2`, `.log_evidence` and `.status`.
@@ -197,8 +199,10 @@ def fit(
         raise ValueError(f"link must be 'logistic' or 'probit'; got {link!r}")
     checks.same_row_order(x, labels=labels)
     places, classes = checks.labels(labels, classes, mask)
-    runs, schema = checks.training(x, places, None, mask, dtype)
-    covariance = Latent(as_kernel(kernel, schema.labels), checks.number("sigma2", sigma2, schema.dtype))
+    runs, schema = checks.training(x, places, None, mask, dtype, space=space)
+    covariance = Latent(
+        as_kernel(kernel, schema.feature_names), checks.number("sigma2", sigma2, schema.dtype)
+    )
     with fitting(schema):
         model = _fit(padded(runs), covariance, OptimiserOptions.of(schema.dtype, tol), len(classes), link)
         return raise_or_attach_schema(model.replace(labels=classes), schema)
@@ -225,7 +229,7 @@ def _probabilities(model: Classifier, x: Array) -> Array:
 
 def _apply(function: Callable[[Classifier, Array], PyTree], model: Classifier, x_new: ArrayLike) -> PyTree:
     x, single = checks.points(x_new, _checked(model).schema)
-    values = over_points(function, model, x, len(model.runs.x))
+    values = over_points(function, model, model.schema.features(x), len(model.runs.x))
     return as_result(values, model.schema._replace(output_axis=True), single)
 
 

@@ -22,8 +22,8 @@ _MICROSCALE = 0.1  # scatter well below this share of y's standard deviation may
 
 
 def few_runs_inflation(runs: Array) -> Array:
-    """The factor 1 + (11/n)³, at most three, for what may lie unseen between very few runs."""
-    return 1 + jnp.minimum(_FEW / runs, 1.25) ** 3
+    """The factor 1 + (11/n)³, at most four, for what may lie unseen between very few runs."""
+    return 1 + jnp.minimum(_FEW / runs, 1.45) ** 3
 
 
 def variance_inflation(rows: Array, effective_runs: Array, effective_parameters: Array) -> Array:

@@ -23,6 +23,7 @@ from jaxsurr._model.dataset import FEW_LEVELS, Runs
 from jaxsurr.ensemble.spacing import evening_warp, largest_warp, levels
 from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Kernel
+from jaxsurr.kernels.categories import embedding
 from jaxsurr.kernels.composite import weighted
 from jaxsurr.kernels.matern_family import matern_of_square
 from jaxsurr.kernels.parameters import FreeParameter, Link, Parameter, ParameterVector, normal_log_prior
@@ -41,11 +42,20 @@ class MemberSpec(NamedTuple):
     directions: int  # oblique directions, for a response that varies along sums of inputs
     warps_x: bool
     warps_y: bool
+    levels_apart: float  # how far the parameters of a category's levels may differ, from zero to one
 
 
 # The first member's lengths tell the later ones along which inputs to start their directions.
 MEMBERS = (
-    MemberSpec("radial Matérn 5/2", product=False, blend=False, directions=0, warps_x=True, warps_y=True),
+    MemberSpec(
+        "radial Matérn 5/2",
+        product=False,
+        blend=False,
+        directions=0,
+        warps_x=True,
+        warps_y=True,
+        levels_apart=0.3,
+    ),
     MemberSpec(
         "weighted product, learned roughness",
         product=True,
@@ -53,12 +63,25 @@ MEMBERS = (
         directions=0,
         warps_x=True,
         warps_y=True,
+        levels_apart=1.0,
     ),
     MemberSpec(
-        "weighted product, Matérn 5/2", product=True, blend=False, directions=0, warps_x=True, warps_y=True
+        "weighted product, Matérn 5/2",
+        product=True,
+        blend=False,
+        directions=0,
+        warps_x=True,
+        warps_y=True,
+        levels_apart=0.3,
     ),
     MemberSpec(
-        "one oblique direction", product=False, blend=False, directions=1, warps_x=False, warps_y=True
+        "one oblique direction",
+        product=False,
+        blend=False,
+        directions=1,
+        warps_x=False,
+        warps_y=True,
+        levels_apart=0.3,
     ),
     MemberSpec(
         "three oblique directions",
@@ -67,8 +90,17 @@ MEMBERS = (
         directions=DIRECTIONS,
         warps_x=False,
         warps_y=False,
+        levels_apart=0.3,
     ),
-    MemberSpec("plain Matérn 5/2", product=False, blend=False, directions=0, warps_x=False, warps_y=False),
+    MemberSpec(
+        "plain Matérn 5/2",
+        product=False,
+        blend=False,
+        directions=0,
+        warps_x=False,
+        warps_y=False,
+        levels_apart=0.0,
+    ),
 )
 PLAIN = len(MEMBERS) - 1
 
@@ -90,8 +122,7 @@ class MemberKernel(Kernel):
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         def features(points: Array) -> Array:
-            u = warp(points, self.warp[None], self.margin) - 0.5
-            return jnp.concatenate([u / self.theta[None], dot(u, self.projection)], 1)
+            return embedding(warp(points, self.warp[None], self.margin) - 0.5, self.theta, self.projection)
 
         return pairwise.in_tiles(
             MemberKernel._tile, self, features(a), None if b is None else features(b), a.shape[1]
@@ -190,14 +221,35 @@ class Member(Record):
     prior_std: Array
     product: Array
     blend: Array
+    levels_apart: Array
+    groups: Array | None  # (d, categories): one for the indicators of each
 
     def entries(self, name: str) -> np.ndarray:
         """Which entries of t belong to a parameter."""
         return self.vector.entries(name)
 
+    @property
+    def indicators(self) -> Array | bool:
+        """Which inputs (d,) are the indicators of a category."""
+        return False if self.groups is None else self.groups.reshape(-1, *self.groups.shape[-2:])[0].any(1)
+
+    def _pooled(self, t: Array, groups: Array) -> Array:
+        """t with the entries of each category's levels drawn together, which makes their prior hierarchical.
+
+        Their common part keeps the prior of one entry. The rest of each has `levels_apart` of its spread.
+        """
+        count = groups.sum(0)
+        for name in "theta", "weight", "roughness":
+            own = self.entries(name)
+            offsets = (t - self.start)[own]
+            mean = dot(offsets, groups) / count
+            pooled = dot(groups, mean * (count**0.5 - self.levels_apart)) + self.levels_apart * offsets
+            t = t.at[own].set(jnp.where(self.indicators, jnp.clip(self.start[own] + pooled, -16, 16), t[own]))
+        return t
+
     def parameters(self, t: Array) -> Parameters:
         """The parameters at t."""
-        filled = self.vector.fill(t)
+        filled = self.vector.fill(t if self.groups is None else self._pooled(t, self.groups))
         kernel = filled.covariance.kernel
         kernel = kernel.replace(
             projection=jnp.stack(kernel.projection, 1), product=self.product, blend=self.blend
@@ -221,20 +273,24 @@ def with_noise_hypothesis(
     )
 
 
-def members(problem: ScaledProblem, known_noise: bool) -> Member:
+def members(problem: ScaledProblem, groups: Array | None, known_noise: bool) -> Member:
     """All the members, stacked, for a problem in unit coordinates."""
-    x = problem.runs.x
-    vectors = [_free_parameters(spec, x.shape[1], problem.box.unit_diagonal, known_noise) for spec in MEMBERS]
+    x, diagonal = problem.runs.x, problem.box.unit_diagonal
+    if groups is not None:  # two points differ in at most two of a category's indicators
+        diagonal = jnp.sqrt(jnp.sum(problem.box.varies & ~groups.any(1), dtype=x.dtype) + 2 * groups.shape[1])
+        groups = jnp.broadcast_to(groups, (len(MEMBERS), *groups.shape))
+    vectors = [_free_parameters(spec, x.shape[1], diagonal, known_noise) for spec in MEMBERS]
     fields = {
         name: np.stack([vector.setting(name) for vector in vectors]).astype(x.dtype)
         for name in ("start", "start_offset", "bounds", "prior_mean", "prior_std")
     }
     switches = {
-        name: np.array([getattr(spec, name) for spec in MEMBERS], x.dtype) for name in ("product", "blend")
+        name: np.array([getattr(spec, name) for spec in MEMBERS], x.dtype)
+        for name in ("product", "blend", "levels_apart")
     }
     vector = jax.tree.map(lambda leaf: jnp.full(len(MEMBERS), leaf, x.dtype), vectors[0])
-    stacked = jax.tree.map(jnp.asarray, Member(vector, **fields, **switches))  # type: ignore[arg-type]
-    return _within_the_design(stacked, problem)
+    stacked = jax.tree.map(jnp.asarray, Member(vector, **fields, **switches, groups=groups))  # type: ignore[arg-type]
+    return _within_the_design(stacked, problem, diagonal)
 
 
 def y_warp_limits(runs: Runs) -> Array:
@@ -251,7 +307,7 @@ def y_warp_limits(runs: Runs) -> Array:
     )
 
 
-def _within_the_design(stacked: Member, problem: ScaledProblem) -> Member:
+def _within_the_design(stacked: Member, problem: ScaledProblem, diagonal: Array) -> Member:
     """The members with the ranges and priors that these runs allow."""
     x, (lower, upper) = problem.runs.x, jnp.moveaxis(stacked.bounds, -1, 0)
     is_warp, is_length, is_y_warp = (stacked.entries(name) for name in ("warp", "theta", "y_warp"))
@@ -270,8 +326,10 @@ def _within_the_design(stacked: Member, problem: ScaledProblem) -> Member:
     )
 
     # A few levels are explained exactly by any short length, which would leave no trace of what lies between.
-    spacing = -jnp.log(jnp.maximum(count - 1, 1) * problem.box.unit_diagonal)
-    lower = lower.at[:, is_length].max(jnp.where(few, spacing[None], -jnp.inf))
+    spacing = -jnp.log(jnp.maximum(count - 1, 1) * diagonal)
+    lower = lower.at[:, is_length].max(
+        jnp.where(few, jnp.where(stacked.indicators, -jnp.inf, spacing)[None], -jnp.inf)
+    )
     return stacked.replace(
         bounds=jnp.stack([lower, upper], -1),
         start=stacked.start.at[:, is_warp].set(centre),

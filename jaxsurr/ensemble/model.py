@@ -38,6 +38,7 @@ from jaxsurr.ensemble.search import MemberModes
 from jaxsurr.ensemble.spacing import clean_column
 from jaxsurr.ensemble.units import Units
 from jaxsurr.ensemble.weights import weigh
+from jaxsurr.space.space import Space
 
 T = TypeVar("T")
 
@@ -98,6 +99,8 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
     outputs: Output  # stacked
     member_names: tuple[str, ...] = label()
 
+    takes_missing_cells = True
+
     def for_each_output(self, function: Callable[..., T], points: int, *stacked: PyTree) -> T:
         return map_outputs(function, self.outputs, *stacked)
 
@@ -126,7 +129,7 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         mean, variance = outputs_last(
             map_outputs(lambda own, y: own.held_out(y, folds, noisy), self.outputs, self.runs.y.T)
         )
-        return mean, variance + noisy * self.runs.noise
+        return mean, variance + noisy * jnp.where(self.runs.observed > 0, self.runs.noise, 0.0)
 
     def extended(self, runs: Runs, at: Array, count: int, noise: Noise) -> Self:
         def extend(output: Output, column: Runs) -> tuple[Output, Status]:
@@ -160,7 +163,7 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         table = np.array([self.runs.y, *held_out(self, None, True)])
         used = np.asarray(self.outputs.mixture.members[0].posterior.problem.runs.mask)[:, 0] > 0
         checked = [tuple(table[:, rows, k]) for k, rows in enumerate(used)]
-        sections = output_sections(self, checked, np.asarray(on_host(self.outputs.units.box).varies)[0])
+        sections = output_sections(self, checked)
         wild = np.array(
             [
                 stages.row(self.outputs.replace(mixture=None), k).left_out(len(rows))
@@ -197,23 +200,42 @@ def _output(
 
 
 def _fit_output(
-    runs: Runs, estimate_noise: Array, robust: Array, known_noise: bool, tol: Array | None
+    runs: Runs,
+    groups: Array | None,
+    estimate_noise: Array,
+    robust: Array,
+    known_noise: bool,
+    tol: Array | None,
 ) -> tuple[Output, Status]:
     runs, status, replicated = _cleaned(runs, estimate_noise)
-    arguments = runs, replicated, estimate_noise, estimate_noise & robust, tol
+    arguments = runs, groups, replicated, estimate_noise, estimate_noise & robust, tol
     with progress.part(0.85):
         found, wild = stages.search(
             partial(outlier.search, partial(pose, known_noise=known_noise)), *arguments
         )
     with progress.part(0.15):
-        posed = pose(runs, replicated, wild.row, known_noise=known_noise)
+        posed = pose(runs, groups, replicated, wild.row, known_noise=known_noise)
         mixture = weigh(posed.problem, posed.members, found, posed.units, known_noise)
     return _output(posed, mixture, found, wild, status)
 
 
 @staged("known_noise")
-def _fit(given: Runs, estimate_noise: Array, robust: Array, tol: Array | None, known_noise: bool) -> Ensemble:
-    fit = partial(_fit_output, estimate_noise=estimate_noise, robust=robust, known_noise=known_noise, tol=tol)
+def _fit(
+    given: Runs,
+    groups: Array | None,
+    estimate_noise: Array,
+    robust: Array,
+    tol: Array | None,
+    known_noise: bool,
+) -> Ensemble:
+    fit = partial(
+        _fit_output,
+        groups=groups,
+        estimate_noise=estimate_noise,
+        robust=robust,
+        known_noise=known_noise,
+        tol=tol,
+    )
     outputs, statuses = stages.each(fit, given.columns)
     names = *(spec.name for spec in MEMBERS), polynomial.NAME
     return jax.device_put(Ensemble(Schema.blank(given), statuses.worst(), given, outputs, names))
@@ -222,9 +244,11 @@ def _fit(given: Runs, estimate_noise: Array, robust: Array, tol: Array | None, k
 def fit_runs(runs: Runs, schema: Schema, tol: Array | None, robust: bool, shown: bool = True) -> Ensemble:
     """The ensemble of checked runs. If it is `robust` and estimates the noise, it may drop a wild run."""
     checks.check_exact_size(schema.rows)
+    groups = None if schema.space is None else schema.space.encoding.groups
+    groups = None if groups is None else groups.astype(schema.dtype)
     with fitting(schema, shown):
         model = _fit(
-            padded(runs), np.bool_(schema.noise.estimated), np.bool_(robust), tol, schema.noise.known
+            padded(runs), groups, np.bool_(schema.noise.estimated), np.bool_(robust), tol, schema.noise.known
         )
     return raise_or_attach_schema(model, schema)
 
@@ -236,8 +260,9 @@ def fit(
     *,
     mask: ArrayLike | None = None,
     tol: ArrayLike | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> Ensemble:
     """`js.fit(..., exact=True)`, for the models and loops that build on it. It leaves out no run."""
-    runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=True)
+    runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=True, space=space, cells=True)
     return fit_runs(runs, schema, checks.number("tol", tol, schema.dtype, zero=True), robust=False)

@@ -180,16 +180,17 @@ def _selected(runs: Runs, units: Units) -> tuple[Selection, Array, Array, Array]
 
 
 def fit_polynomial(
-    problem: ScaledProblem, noisy: Array, units: Units, known_noise: bool
+    problem: ScaledProblem, noisy: Array, units: Units, indicators: Array | bool, known_noise: bool
 ) -> tuple[Component, Array]:
     """The member for a problem in unit coordinates, and the sum of its squared errors to expect there."""
-    return _member(problem, noisy, *_selected(problem.runs, units), known_noise)
+    return _member(problem, noisy, indicators, *_selected(problem.runs, units), known_noise)
 
 
 @jit("known_noise", once=True)
 def _member(
     problem: ScaledProblem,
     noisy: Array,
+    indicators: Array,
     found: Selection,
     scale: Array,
     x_warp: Array,
@@ -232,5 +233,6 @@ def _member(
     growth = jnp.exp(selection.error_growth(rows, count, trace, found.charge)) / correction**2
     squares = dot(runs.mask, (member.held_out(None)[0] - runs.y) ** 2)
     # Terms of the highest degree that an input's levels allow fit anything there, so each is a sign of more.
-    saturated = jnp.sum((degrees > 0) & (degrees == levels(runs.x)[None] - 1), 0, dtype=rows.dtype).max()
+    saturated = jnp.sum((degrees > 0) & (degrees == levels(runs.x)[None] - 1), 0, dtype=rows.dtype)
+    saturated = jnp.where(indicators, 0, saturated).max()
     return member, growth * squares + calibration.unchecked_error(runs) * (saturated / 2) ** 4

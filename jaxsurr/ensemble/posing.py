@@ -25,8 +25,11 @@ class Posed(NamedTuple):
 
 
 @jit("known_noise", once=True)
-def pose(runs: Runs, replicated: Array, left_out: Array, known_noise: bool) -> Posed:
-    """The problem without the row `left_out`, which may be −1, and whose y then no longer sets the range."""
+def pose(runs: Runs, groups: Array | None, replicated: Array, left_out: Array, known_noise: bool) -> Posed:
+    """The problem without the row `left_out`, which may be −1, and whose y then no longer sets the range.
+
+    `groups` (d, categories) marks the inputs that are the indicators of each category, if there is any.
+    """
     runs = runs.without(jnp.arange(len(runs.y), dtype=left_out.dtype) == left_out)
     runs, rows = (
         runs.replace(y=jnp.where(runs.mask > 0, runs.y, runs.y[jnp.argmax(runs.mask)])),
@@ -39,4 +42,4 @@ def pose(runs: Runs, replicated: Array, left_out: Array, known_noise: bool) -> P
     box, one = Box.around(lax.stop_gradient(runs.x)), jnp.ones_like(rows)
     constant, nugget_weights = conditioning.plain(bases.monomial(0), box), replicated.astype(one.dtype)
     problem = ScaledProblem(runs, box, constant, 0 * one[None], one, gls.jitter(rows), False, nugget_weights)
-    return Posed(units, problem, members(problem, known_noise))
+    return Posed(units, problem, members(problem, groups, known_noise))

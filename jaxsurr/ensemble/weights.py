@@ -20,7 +20,7 @@ from jaxsurr._jax import progress, stages
 from jaxsurr._jax.batching import map_in_batches
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, eps
-from jaxsurr._jax.pytree import in_type, namespace, pick
+from jaxsurr._jax.pytree import in_type, namespace, on_host, pick
 from jaxsurr._model.dataset import FEW_LEVELS
 from jaxsurr.ensemble.calibration import (
     microscale_fraction,
@@ -106,12 +106,14 @@ def weigh(
     source = xp.where(alive, np.arange(len(alive), dtype=np.int32), found.leader)
     with progress.part(0.6):
         assessed = stages.each_index(assess, source)
-    return _mixture(problem, alive, assessed, *fit_polynomial(problem, found.noisy, units, known_noise))
+    polynomial = fit_polynomial(problem, found.noisy, units, on_host(members).indicators, known_noise)
+    return _mixture(problem, members, alive, assessed, *polynomial)
 
 
 @jit(once=True)
 def _mixture(
     problem: ScaledProblem,
+    members: Member,
     alive: Array,
     assessed: tuple[Component, Array, Array],
     polynomial: Component,
@@ -124,7 +126,7 @@ def _mixture(
 
     # On a few levels, a process that is exact at every run left out may still be off between them.
     x, y = problem.runs.x, problem.runs.y
-    coarse = jnp.any((levels(x) < FEW_LEVELS) & problem.box.varies)
+    coarse = jnp.any((levels(x) < FEW_LEVELS) & problem.box.varies & jnp.logical_not(members.indicators))
     unchecked = coarse * unchecked_error(problem.runs)
     ratio = (own_squares + eps(y) ** 2) / (jnp.sum(errors**2) + unchecked + eps(y))
     own = polynomial_weight(problem.rows, jnp.nan_to_num(ratio, nan=1e30))

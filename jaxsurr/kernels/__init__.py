@@ -6,6 +6,7 @@ product. `k1 + k2` is their sum, whose `.weights` a fit estimates; `0.3 * k1 + 0
 
 from jaxsurr.kernels.algebra import on_columns
 from jaxsurr.kernels.base import Kernel
+from jaxsurr.kernels.categories import categorical
 from jaxsurr.kernels.composite import warped, weighted_product
 from jaxsurr.kernels.matern_family import matern
 from jaxsurr.kernels.nonstationary import function, linear
@@ -21,6 +22,7 @@ __all__ = [
     "cubic",
     "periodic",
     "linear",
+    "categorical",
     "weighted_product",
     "warped",
     "on_columns",

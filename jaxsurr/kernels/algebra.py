@@ -182,11 +182,16 @@ class OnColumns(Composite):
         return self.replace(base=self.base.with_candidates(x[:, self._places(x.shape[1])], y, mask))
 
     def for_names(self, names: tuple[str, ...]) -> Self:
-        if missing := [column for column in self.columns if isinstance(column, str) and column not in names]:
+        def places(column: int | str) -> list[int]:
+            if not isinstance(column, str) or column in names:
+                return [names.index(column) if isinstance(column, str) else column]
+            return [
+                j for j, name in enumerate(names) if name == f"log {column}" or name.startswith(f"{column}=")
+            ]
+
+        if missing := [column for column in self.columns if not places(column)]:
             raise ValueError(f"the kernel acts on the columns {missing}, but the inputs are {list(names)}")
-        numbered = self.replace(
-            columns=tuple(names.index(c) if isinstance(c, str) else c for c in self.columns)
-        )
+        numbered = self.replace(columns=tuple(j for column in self.columns for j in places(column)))
         return numbered.replace(
             base=self.base.for_names(tuple(names[j] for j in numbered._places(len(names))))
         )
@@ -197,7 +202,8 @@ def on_columns(base: Kernel, columns: int | str | Sequence[int | str]) -> OnColu
 
     Args:
         base: any kernel. A parameter with a value for each input has one for each of `columns`.
-        columns: one or several, by number or by their names in a DataFrame.
+        columns: one or several, by number or by their names in a table. A category's name stands for
+            all its indicators, which a number counts one by one.
     """
     chosen = tuple(np.ravel(np.array(columns, object)))
     valid = all(isinstance(each, int | np.integer | str) and not isinstance(each, bool) for each in chosen)

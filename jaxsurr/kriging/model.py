@@ -31,6 +31,7 @@ from jaxsurr.bases.base import Basis, BasisLike, as_basis
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.kriging.multioutput import SharedPosterior, clean_shared, fit_shared
 from jaxsurr.kriging.residual import fit_residuals
+from jaxsurr.space.space import Space
 
 _MATERN = kernels.matern(2.5)
 _CONSTANT = bases.monomial(0)
@@ -177,6 +178,7 @@ def fit(
     starts: int | None = None,
     max_evaluations: int = 500,
     jitter: ArrayLike | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> Kriging:
     """Fit a kriging model. A parameter that is given is held; one left as None is estimated.
@@ -203,6 +205,7 @@ def fit(
             flat regions in which a search can stall, and 4 otherwise.
         max_evaluations: of the objective, in each search.
         jitter: added to the correlation matrix's diagonal, in place of a multiple of the rounding error.
+        space: as for `js.fit`.
         dtype: `jnp.float32`, for devices without float64.
 
     Returns:
@@ -213,14 +216,14 @@ def fit(
         ValueError: for bad input or a failed fit. Under `jit`, `vmap` or `grad`, a failure that depends
             on values sets `.status` instead, and the model predicts NaN.
     """
-    runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=True)
+    runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=True, space=space)
     if schema.output_axis and (schema.noise.known or residual or sigma2 is not None or beta_prior):
         raise ValueError(
             f"y has shape {runs.y.shape}, and outputs that share a factorisation take no given noise, "
             "sigma2, beta_prior or residual=True. js.many.fit(x, y.T, ...) fits each on its own."
         )
     basis = as_basis(trend)
-    if (terms := basis.size(schema.inputs)) > schema.rows and beta_prior is None:
+    if (terms := basis.size(runs.x.shape[1])) > schema.rows and beta_prior is None:
         raise ValueError(describe(Code.TOO_MANY_TERMS, schema.rows, terms))
     if residual and beta_prior is not None:
         raise ValueError("residual=True fits the trend by least squares, so it takes no beta_prior")

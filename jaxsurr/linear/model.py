@@ -27,6 +27,7 @@ from jaxsurr.bases.base import Basis, BasisLike, as_basis
 from jaxsurr.bases.families import Polynomial
 from jaxsurr.linear.ridge import cross_validated_ridge, likeliest_noise
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
 
 _LINE = bases.monomial(1)
 
@@ -130,7 +131,7 @@ class Linear(CrossValidated, HasExpansion):
             "R²": f"{self.r_squared:.6g}",
         }
         terms = zip(
-            self.basis.labels(self.schema.labels),
+            self.basis.labels(self.schema.feature_names),
             np.asarray(self.beta),
             np.asarray(self.beta_std),
             strict=True,
@@ -143,7 +144,7 @@ class Linear(CrossValidated, HasExpansion):
                 *text.fields(fields),
                 "",
                 *text.table([["term", "beta", "standard error"], *shown]),
-                *text.input_table(self.schema.labels, {}, np.asarray(Box.around(self.runs.x).varies)),
+                *text.input_table(self.schema.feature_names, {}, np.asarray(Box.around(self.runs.x).varies)),
             ]
         )
 
@@ -208,6 +209,7 @@ def fit(
     sigma2: ArrayLike | None = None,
     beta_prior: tuple[ArrayLike, ArrayLike] | None = None,
     mask: ArrayLike | None = None,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> Linear:
     """Minimise Σ wᵢ·(yᵢ − φ(xᵢ)ᵀβ)² + λ·βᵀβ, or condition a Gaussian prior on β.
@@ -222,6 +224,7 @@ def fit(
             `beta_prior`, by the marginal likelihood.
         beta_prior: (mean, covariance) of a Gaussian prior on β.
         mask: (n,), False in rows to leave out, whatever they hold.
+        space: as for `js.fit`.
         dtype: `jnp.float32`, for devices without float64.
 
     Returns:
@@ -230,9 +233,9 @@ def fit(
         β ~ N(0, σ²/λ), which allow for the shrinkage.
     """
     checks.same_row_order(x, weights=weights)
-    runs, schema = checks.training(x, y, None, mask, dtype, exact=False)
+    runs, schema = checks.training(x, y, None, mask, dtype, exact=False, space=space)
     basis = as_basis(basis)
-    count = basis.size(schema.inputs)
+    count = basis.size(runs.x.shape[1])
     checks.check_basis_size(schema.rows, count)
     ridge = checks.number("ridge", ridge, schema.dtype, zero=True)
     if beta_prior is not None and not checks.is_zero(ridge):
@@ -284,5 +287,5 @@ def smoother(model: Linear, x_new: ArrayLike) -> Array:
     Under a `beta_prior`, they act on the departures from the prior mean.
     """
     x, single = checks.points(x_new, model.schema)
-    weights = unpadded(_smoother(as_single(model), x), model.schema.rows).T
+    weights = unpadded(_smoother(as_single(model), model.schema.features(x)), model.schema.rows).T
     return weights[0] if single else weights

@@ -1,7 +1,7 @@
 """The worth of a run at each point of the unit cube, as a loss: infinite where no run should go."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,11 +10,13 @@ from jax.scipy.special import log_ndtr
 
 from jaxsurr import criteria
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.pytree import PyTree, Record, on_host, static
-from jaxsurr._model.base import Model
+from jaxsurr._jax.pytree import PyTree, Record, namespace, on_host, static
+from jaxsurr._model.base import HasRuns, Model
+from jaxsurr._model.compiled import BLOCK, Compiled
 from jaxsurr._model.prediction import means_and_variances
 from jaxsurr.kernels._pairwise import squared_distances
-from jaxsurr.space.box import Box
+from jaxsurr.loops.believer import kriging_believer
+from jaxsurr.space.box import Box, ScaledBox
 
 Goal = Literal["explore", "minimize"] | Callable[[Model, Array], Array]
 
@@ -74,7 +76,7 @@ class Acquisition(Record):
 
     model: Model
     target: PyTree  # under "explore" the `Moments` of the reference points; under "minimize" an `Incumbent`
-    box: Box
+    box: Box | ScaledBox
     taken: Array  # (n, d): the runs, made or pending, in the unit cube
     clearance: Array  # (n,): the distance to keep from each
     failure: Model | None
@@ -97,3 +99,42 @@ class Acquisition(Record):
         return on_host(
             _barred(self._score(x), safe, unit * self.box.varies[None], self.taken, self.clearance)
         )
+
+
+class Request(Record):
+    """What a proposal is asked for."""
+
+    model: HasRuns
+    pending: tuple[Array, Array] | None  # points and their mask
+    failure: Model | None
+    boldness: Array
+    goal: Goal = static()
+
+    def acquisition(
+        self, box: Box | ScaledBox, spread: Array, apart: float = FROM_PENDING
+    ) -> tuple[Acquisition, Any]:
+        """The loss on a box; and under "minimize", the runs in its unit cube, best first.
+
+        `spread` holds at least `BLOCK` points that stand for the whole region, the first of them most evenly.
+        """
+        model, seen, xp = self.model, Compiled.of(self.model), namespace(self, box, spread)
+        clearance = xp.full(len(model.runs.x), FROM_RUNS, model.schema.dtype)
+        if self.pending is not None:
+            clearance = xp.concatenate([clearance, apart * self.pending[1]])
+            seen = model = kriging_believer(model, *self.pending)  # type: ignore[assignment]
+        sites, margins, ranked = model.sites, margin(self.failure, spread), None
+        target: PyTree = None
+        taken = box.to_unit(sites)
+        if self.goal == "explore":  # only the error where runs succeed is worth lowering
+            target = seen.moments(xp.asarray(spread)[(margins < 0).argsort(stable=True)[:BLOCK]])
+        elif self.goal == "minimize":
+            target, ranked = on_host(
+                incumbent(taken, self.model.means(sites), model.runs.mask, self.boldness)
+            )
+        # A minimum often lies at the edge of failure, so that search needs the smaller margin. However many
+        # runs have failed, the most promising hundredth of the region remains.
+        least_margin = xp.sort(margins)[-len(spread) // 100].clip(max=1.0 if self.goal == "explore" else 0.25)
+        scored = model if callable(self.goal) else seen
+        return Acquisition(
+            scored, target, box, taken, clearance, self.failure, least_margin, self.goal
+        ), ranked

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
 from jaxsurr import designs
+from jaxsurr._checks.tables import Bounds
 from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.prediction import predict
 from jaxsurr._model.schema import Schema
@@ -22,7 +24,10 @@ from jaxsurr.loops.history import History
 from jaxsurr.loops.proposal import BOLDNESS, MOST_PENDING, propose
 from jaxsurr.loops.refit import Refitter
 from jaxsurr.loops.runner import Simulator, run_loop
+from jaxsurr.loops.space_search import Exhausted
 from jaxsurr.loops.study import Study, given_runs
+from jaxsurr.space.inference import for_a_fit
+from jaxsurr.space.space import Space
 
 Fit = Callable[[np.ndarray, np.ndarray], Model]
 
@@ -38,7 +43,7 @@ def _estimated_error(model: HasRuns, points: Array) -> np.ndarray:
 @dataclass
 class _Adaptive:
     goal: Goal
-    bounds: np.ndarray
+    bounds: np.ndarray | Space
     key: Array
     design: Any  # the first points, or how many
     budget: int
@@ -52,16 +57,18 @@ class _Adaptive:
     def first(self) -> Any:
         if not isinstance(self.design, int):
             return self.design
-        return (
-            designs.latin_hypercube(self.bounds, self.design, key=self.key, maximin=True)
-            if self.design
-            else []
-        )
+        if not self.design:
+            return []
+        points = self._encoded(designs.latin_hypercube(self.bounds, self.design, key=self.key, maximin=True))
+        return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]  # discrete inputs may repeat
+
+    def _encoded(self, points: Any) -> np.ndarray:
+        return np.asarray(checks.encoded(checks.as_space(self.bounds), points))
 
     def _learn(self, x: np.ndarray, y: np.ndarray, afresh: bool) -> None:
-        y = y[:, 0] if y.shape[1] == 1 else y
-        model = self.refitter(x, y, afresh) if self.fit is None else self.fit(x, y)
-        self.model = model.replace(schema=model.schema._replace(names=self.names))
+        y, space = y[:, 0] if y.shape[1] == 1 else y, checks.as_space(self.bounds)
+        model = self.refitter(x, y, afresh) if self.fit is None else self.fit(for_a_fit(space, x), y)
+        self.model = model if space else model.replace(schema=model.schema._replace(names=self.names))
 
     def _accurate(self) -> bool:
         points = designs.random(self.bounds, 1000, key=self.key)
@@ -71,7 +78,7 @@ class _Adaptive:
         x, y, succeeded = study.table()
         key, count = jax.random.fold_in(self.key, len(x)), min(self.batch, left)
         if len(np.unique(x[succeeded], axis=0)) < 2:
-            return designs.random(self.bounds, count, key=key) if left else "spent its budget"
+            return self._encoded(designs.random(self.bounds, count, key=key)) if left else "spent its budget"
         self._learn(x[succeeded], y[succeeded], afresh=not left)
         if self.target_error is not None and self._accurate():
             self._learn(x[succeeded], y[succeeded], afresh=True)
@@ -79,23 +86,24 @@ class _Adaptive:
                 return "reached the target error"
         if not left:
             return "spent its budget"
-        return propose(
-            self.model,
-            self.bounds,
-            count,
-            key=key,
-            goal=self.goal,
-            constraints=study.identity["constraints"],
-            failed=x[~succeeded],
+        options: dict[str, Any] = {
+            "goal": self.goal,
+            "constraints": study.identity["constraints"],
+            "failed": x[~succeeded],
             # What is learned in the last quarter of the budget has less and less time to pay off.
-            boldness=BOLDNESS * np.clip(4 * left / self.budget, 0.2, 1),
-        )
+            "boldness": BOLDNESS * np.clip(4 * left / self.budget, 0.2, 1),
+        }
+        for size in dict.fromkeys([count, 1]):  # the last points of a finite space may not fill a batch
+            with suppress(Exhausted):
+                return self._encoded(propose(self.model, self.bounds, size, key=key, **options))
+        self._learn(x[succeeded], y[succeeded], afresh=True)
+        return "ran every point of the space"
 
 
 def _loop(
     goal: Literal["explore", "minimize"],
     simulator: Simulator,
-    bounds: ArrayLike,
+    bounds: Bounds,
     budget: int,
     key: Array,
     x: ArrayLike | None,
@@ -112,16 +120,21 @@ def _loop(
 ) -> History:
     """Everything that can be checked is checked here, before the first costly run."""
     checks.precision(None)
-    names = checks.names(x) or checks.names(initial)
-    box, budget, batch = (
-        checks.whole_bounds(bounds, names),
+    space, budget, batch = (
+        checks.as_space(bounds),
         checks.count("budget", budget),
         checks.count("batch", batch),
     )
+    if space is None:
+        names = checks.names(x) or checks.names(initial)
+        box = checks.whole_bounds(bounds, names)
+        limits = np.stack([box.lower, box.upper], 1)
+    else:
+        names, limits = space.names, np.array([each.ends for each in space.inputs.values()])
     if batch > MOST_PENDING:
         raise ValueError(f"batch must be at most {MOST_PENDING:,}; got {batch:,}")
-    d = len(box.lower)
-    given = given_runs(x, y, d)
+    d = len(limits)
+    given = given_runs(x, y, d, space)
     if fit is None:
         checks.check_exact_size(len(given) + budget)
     elif not callable(fit):
@@ -136,16 +149,20 @@ def _loop(
 
     if initial is None:
         wanted = 2 * d + 2 if goal == "minimize" else 5 * d + 5 if target_error is not None else budget
+        wanted += int(np.bincount(space.encoding.owners).max()) - 1 if space else 0  # to try every level
         wanted = max(min(wanted, (len(given) + budget) // 2), 3) - len(given)
         initial = min(-(-max(wanted, 0) // batch) * batch, budget)
-    elif np.ndim(initial) == 0:
+    elif np.isscalar(initial) or getattr(initial, "shape", None) == ():
         initial = checks.count("initial", initial)
     else:
-        initial = checks.points(initial, Schema(0, d, "float64", names), "initial")[0]
+        initial = checks.points(initial, Schema(0, d, "float64", names, space=space), "initial")[0]
+        if space and (barred := ~space.allows(initial)).any():
+            raise ValueError(
+                f"initial has a point that the space does not allow: {space.decode(initial[barred][0])}"
+            )
     if (size := initial if isinstance(initial, int) else len(initial)) > budget:
         raise ValueError(f"the first design has {size} runs, which is more than the budget of {budget}")
 
-    limits = np.stack([box.lower, box.upper], 1)
     identity = {
         "loop": goal,
         "label": str(label),
@@ -153,16 +170,16 @@ def _loop(
         "key": jax.random.key_data(key).tolist(),
     }
     identity |= {"inputs": d, "outputs": outputs, "constraints": constraints, "given": given}  # type: ignore[dict-item]
-    refitter = Refitter(len(given) + budget)
+    refitter = Refitter(len(given) + budget, space)
     strategy = _Adaptive(
-        goal, limits, key, initial, budget, batch, refitter, fit, checks.names(x), target_error
+        goal, space or limits, key, initial, budget, batch, refitter, fit, checks.names(x), target_error
     )
-    return run_loop(strategy, Study(identity, checkpoint), simulator, budget, executor, progress)
+    return run_loop(strategy, Study(identity, checkpoint, space), simulator, budget, executor, progress)
 
 
 def explore(
     simulator: Simulator,
-    bounds: ArrayLike,
+    bounds: Bounds,
     budget: int = 40,
     *,
     key: Array,
@@ -182,7 +199,8 @@ def explore(
     Args:
         simulator: any function from one point (d,) to a number, or to several outputs (k,). A run that
             raises or returns NaN is recorded as failed, and later runs keep away from it.
-        bounds: (d, 2), a row (lower, upper) for each input.
+        bounds: (d, 2), a row (lower, upper) for each input. Or a `js.Space`, or a dict of its inputs; the
+            simulator then takes a dict from names to values, and points come back as a dict of columns.
         budget: the most calls of the simulator, failed ones and those in the checkpoint included.
         target_error: stop once the estimated RMS error, in the units of y, is this low: one number or (k,).
         x, y: existing runs to start from. They cost none of the budget.
@@ -214,7 +232,7 @@ def explore(
 
 def minimize(
     simulator: Simulator,
-    bounds: ArrayLike,
+    bounds: Bounds,
     budget: int = 40,
     *,
     key: Array,

@@ -17,6 +17,8 @@ from jaxsurr.loops.adaptive import Fit
 from jaxsurr.loops.history import History
 from jaxsurr.loops.runner import Simulator, run_loop
 from jaxsurr.loops.study import Study, given_runs
+from jaxsurr.space.inference import for_a_fit
+from jaxsurr.space.space import Space
 
 
 @dataclass
@@ -34,7 +36,9 @@ class _Refinement:
 
     def next(self, study: Study, left: int) -> Any:
         x, y, succeeded = study.table()
-        self.model = self.fit(x[succeeded], y[succeeded, 0] if y.shape[1] == 1 else y[succeeded])
+        self.model = self.fit(
+            for_a_fit(study.space, x[succeeded]), y[succeeded, 0] if y.shape[1] == 1 else y[succeeded]
+        )
         if self.stop is not None and self.stop(self.model):
             return "met the stopping rule"
         points = np.unique(self.candidates(x), axis=0)
@@ -52,7 +56,7 @@ class _Refinement:
 def refine(
     simulator: Simulator,
     x: ArrayLike,
-    candidates: ArrayLike | Callable[[np.ndarray], ArrayLike],
+    candidates: ArrayLike | Callable[[Any], ArrayLike],
     tol: float,
     *,
     y: ArrayLike | None = None,
@@ -60,6 +64,7 @@ def refine(
     measure: Callable[[Model, np.ndarray], ArrayLike] = criteria.mse,
     stop: Callable[[Model], object] | None = None,
     budget: int = 1000,
+    space: Space | None = None,
     executor: Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     label: str = "",
@@ -75,19 +80,24 @@ def refine(
         measure: a function (model, points) that gives one value for each point, or for each output there.
         stop: a function of the model, true when it is good enough.
         budget: the most calls of the simulator. If it is short, the worst candidates come first.
+        space: a `js.Space`, which tables with text need. Candidates that it does not allow are passed over.
 
     The other arguments and the result are those of `js.explore`.
     """
     checks.precision(None)
     checks.same_row_order(x, y=y)
-    names, x = checks.names(x), checks.finite("x", checks.array("x", x, "float64"))
-    schema = Schema(len(x), 1 if x.ndim == 1 else x.shape[-1], "float64", names)
+    space = checks.as_space(space)
+    names = checks.names(x) if space is None else space.names
+    x = checks.finite("x", checks.array("x", checks.encoded(space, x), "float64"))
+    schema = Schema(len(x), 1 if x.ndim == 1 else x.shape[-1], "float64", names, space=space)
     x, budget = checks.points(x, schema, "x")[0], checks.count("budget", budget)
 
     def offered(runs: Any) -> Any:
-        return checks.points(candidates(runs) if callable(candidates) else candidates, schema, "candidates")[
-            0
-        ]
+        table = (
+            candidates(runs if space is None else space.decode(runs)) if callable(candidates) else candidates
+        )
+        points = checks.points(table, schema, "candidates")[0]
+        return points if space is None else points[space.allows(points)]
 
     offered(x)  # bad candidates are an error now, not after the first design
     tol = float(checks.number("tol", tol, "float64", zero=True))
@@ -98,6 +108,6 @@ def refine(
         "inputs": schema.inputs,
         "outputs": None,
     }
-    identity |= {"constraints": 0, "given": [] if y is None else given_runs(x, y, schema.inputs)}
+    identity |= {"constraints": 0, "given": [] if y is None else given_runs(x, y, schema.inputs, space)}
     strategy = _Refinement(x if y is None else [], offered, tol, fit, measure, stop)
-    return run_loop(strategy, Study(identity, checkpoint), simulator, budget, executor, progress)
+    return run_loop(strategy, Study(identity, checkpoint, space), simulator, budget, executor, progress)

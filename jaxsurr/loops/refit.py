@@ -8,6 +8,7 @@ from jaxsurr._model.padding import capacity
 from jaxsurr._model.prediction import predict
 from jaxsurr._model.updating import update
 from jaxsurr.ensemble import fit
+from jaxsurr.space.space import Space
 
 _GROWTH = 1.08  # in the number of runs, after which the parameters are estimated again
 _SURPRISE = 3.0  # or at once, after a run this many standard deviations from its prediction
@@ -16,8 +17,8 @@ _SURPRISE = 3.0  # or at once, after a run this many standard deviations from it
 class Refitter:
     """A model of a growing list of runs, which will number at most `most`."""
 
-    def __init__(self, most: int) -> None:
-        self.most, self.fitted_rows = most, 0
+    def __init__(self, most: int, space: Space | None) -> None:
+        self.most, self.space, self.fitted_rows = most, space, 0
         self.model: Any = None
 
     def _capacity(self, rows: int) -> int:
@@ -47,7 +48,7 @@ class Refitter:
         model = None if afresh and len(x) > self.fitted_rows else self._updated(x, y)
         if model is None:
             rows = np.arange(self._capacity(len(x)))
-            model = fit(x[rows % len(x)], y[rows % len(x)], mask=rows < len(x))
+            model = fit(x[rows % len(x)], y[rows % len(x)], mask=rows < len(x), space=self.space)
             model, self.fitted_rows = model.replace(schema=model.schema._replace(rows=len(x))), len(x)
         self.model = model
         return model

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from typing import Any, Protocol
 
-import numpy as np
 from tqdm import tqdm
 
 from jaxsurr._jax.progress import task
 from jaxsurr.loops.history import History
 from jaxsurr.loops.study import Study
 
-Simulator = Callable[[np.ndarray], Any]
+Simulator = Callable[[Any], Any]  # of a point (d,); with a space, of a dict
 
 # Not warnings, which a filter can turn into exceptions that would lose the runs.
 _log = logging.getLogger("jaxsurr")
@@ -58,10 +57,10 @@ class _Runner:
         """Run up to so many of the planned points."""
         for point in self.study.planned[:most]:
             if self.executor is not None:
-                self.under_way[self.executor.submit(self.simulator, np.array(point))] = point
+                self.under_way[self.executor.submit(self.simulator, self.study.argument(point))] = point
                 continue
             try:
-                result, error = self.simulator(np.array(point)), None
+                result, error = self.simulator(self.study.argument(point)), None
             except Exception as raised:
                 result, error = None, raised
             self._record(point, result, error)
@@ -132,6 +131,8 @@ def run_loop(
                 "jaxsurr was %s, and returns the %d runs so far.", stopped, len(study.runs), exc_info=trace
             )
             return study.history(stopped, strategy.model)
+    first = study.made[0]
+    where = first.x if study.space is None else study.argument(first.x)
     raise RuntimeError(
-        f"all {len(study.made)} runs failed. At x = {study.made[0].x}: {study.made[0].failure}"
+        f"all {len(study.made)} runs failed. At x = {where}: {first.failure}"
     ) from runner.first_error

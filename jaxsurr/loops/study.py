@@ -11,17 +11,23 @@ from numpy.typing import ArrayLike
 from jaxsurr import _checks as checks
 from jaxsurr.loops.checkpoint import Checkpoint, CheckpointFile, Run, parse
 from jaxsurr.loops.history import History
+from jaxsurr.saving.codec import Encoder, decode
+from jaxsurr.space.space import Space
 
 
 class Study:
     """The runs of one problem. With a `path`, it resumes from that file, and every change is written there.
 
     `identity` is JSON that tells problems apart. It holds at least "inputs", "outputs" (None if the first
-    run is to decide), "constraints" and "given", the runs that the loop starts from.
+    run is to decide), "constraints" and "given", the runs that the loop starts from. With a `space`, points
+    are encoded.
     """
 
-    def __init__(self, identity: dict[str, Any], path: str | os.PathLike[str] | None = None) -> None:
-        self.identity = json.loads(json.dumps(identity))
+    def __init__(
+        self, identity: dict[str, Any], path: str | os.PathLike[str] | None = None, space: Space | None = None
+    ) -> None:
+        identity = identity if space is None else identity | {"space": Encoder().encode(space)}
+        self.space, self.identity = space, json.loads(json.dumps(identity))
         self.made: list[Run] = []
         self.planned: list[list[float]] = []
         self.round = 0
@@ -52,7 +58,13 @@ class Study:
         y, constraints = np.split(values, [values.shape[1] - self.identity["constraints"]], 1)
         failures = {row: run.failure for row, run in enumerate(self.runs) if run.failure}
         rounds = np.array([run.round for run in self.runs], int)
-        return History(x, y[:, 0] if y.shape[1] == 1 else y, constraints, rounds, failures, stopped, model)
+        return History(
+            x, y[:, 0] if y.shape[1] == 1 else y, constraints, rounds, failures, stopped, model, self.space
+        )
+
+    def argument(self, point: list[float]) -> Any:
+        """A point as the simulator takes it."""
+        return np.array(point) if self.space is None else self.space.decode(point)
 
     def plan(self, points: ArrayLike, round: int) -> None:
         """Set the points (q, d) to be run next."""
@@ -79,11 +91,12 @@ class Study:
             self.file.write(Checkpoint(self.identity, self.made, self.planned, self.round))
 
 
-def given_runs(x: ArrayLike | None, y: ArrayLike | None, width: int) -> list[Run]:
+def given_runs(x: ArrayLike | None, y: ArrayLike | None, width: int, space: Space | None) -> list[Run]:
     """A user's existing runs of `width` inputs, checked. A row of y with NaN is a failed run."""
     if x is None and y is None:
         return []
-    inputs, outputs = checks.existing_runs(x, y, width)
+    checks.same_row_order(x, y=y)
+    inputs, outputs = checks.existing_runs(x if x is None else checks.encoded(space, x), y, width)
     return [
         Run(point, values, None, 0)
         if np.isfinite(values).all()
@@ -95,6 +108,6 @@ def given_runs(x: ArrayLike | None, y: ArrayLike | None, width: int) -> list[Run
 def read_checkpoint(path: str | os.PathLike[str]) -> History:
     """The runs in a checkpoint, with no model. The loop that writes it may still be going."""
     stored = parse(Path(path), Path(path).expanduser().read_bytes())
-    study = Study(stored.identity)
+    study = Study(stored.identity, None, decode(stored.identity.get("space"), {}))
     study.made = stored.runs
     return study.history("read from a checkpoint")

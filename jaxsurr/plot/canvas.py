@@ -5,10 +5,12 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
 from jaxsurr._model.schema import Schema
+from jaxsurr.space.variables import Discrete, Real, Variable
 
 
 def single(ax: Axes | None, height: float = 3.8) -> Axes:
@@ -39,6 +41,47 @@ def column(schema: Schema, output: int | str, *arrays: ArrayLike) -> tuple[Any, 
     return schema.outputs[k], *(
         np.asarray(each)[..., k] if schema.output_axis else np.asarray(each) for each in arrays
     )
+
+
+def variable(schema: Schema, j: int) -> Variable:
+    """What input j is."""
+    return Real(0.0, 1.0) if schema.space is None else schema.space.inputs[schema.labels[j]]
+
+
+def positions(variable: Variable, values: ArrayLike) -> np.ndarray:
+    """Where an input's encoded values lie along an axis."""
+    return variable.places(np.asarray(values)) if isinstance(variable, Discrete) else np.asarray(values)
+
+
+def name_axis(ax: Axes, which: str, schema: Schema, j: int) -> None:
+    """Give the "x" or "y" axis the name, the scale and the levels of input j."""
+    own, axis = variable(schema, j), ax.xaxis if which == "x" else ax.yaxis
+    axis.set_label_text(schema.labels[j])
+    if own.logarithmic:
+        ax.set(**{f"{which}scale": "log"})
+    elif isinstance(own, Discrete):
+        labels = list(map(str, own.labels))
+        slanted: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        axis.set_ticks(
+            range(len(labels)), labels, **slanted if which == "x" and len("".join(labels)) > 18 else {}
+        )
+        ax.set(**{f"{which}lim": (-0.5, len(labels) - 0.5)})
+    elif not own.continuous:
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def response(ax: Axes, schema: Schema, j: int, x: ArrayLike, lines: ArrayLike, level: float) -> None:
+    """A mean and its two limits (3, m) along input j: as a band, or as a bar at each discrete value."""
+    own = variable(schema, j)
+    x, first = np.unique(positions(own, x), return_index=True)
+    mean, lower, upper = np.asarray(lines)[:, first]
+    if own.continuous or len(x) > 30 and not isinstance(own, Discrete):
+        band(ax, x, mean, lower, upper, level)
+    else:
+        ax.errorbar(
+            x, mean, [mean - lower, upper - mean], fmt="o", ms=4, label=f"mean, {100 * level:g}% interval"
+        )
+    name_axis(ax, "x", schema, j)
 
 
 def band(ax: Axes, x: ArrayLike, mean: ArrayLike, lower: ArrayLike, upper: ArrayLike, level: float) -> None:

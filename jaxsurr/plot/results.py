@@ -70,11 +70,11 @@ def main_effects(
     """The result of `js.main_effects`, on axes for each input that varies."""
     limits = Prediction(effects.mean, effects.std**2).interval(level)
     name, *lines = canvas.column(effects.schema, output, effects.mean, *limits)
-    varying = np.flatnonzero(np.ptp(np.asarray(effects.x), 1))
+    varying = np.flatnonzero(np.ptp(np.asarray(effects.x), 1)).tolist()
     axes = canvas.panels(axes, len(varying))
     for ax, j in zip(axes, varying, strict=True):
-        canvas.band(ax, effects.x[j], lines[0][j], lines[1][j], lines[2][j], level)
-        ax.set(xlabel=effects.schema.labels[j], ylabel=f"mean {name}")
+        canvas.response(ax, effects.schema, j, effects.x[j], [line[j] for line in lines], level)
+        ax.set(ylabel=f"mean {name}")
     canvas.label_outer_rows(axes)
     return axes
 

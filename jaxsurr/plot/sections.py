@@ -10,12 +10,18 @@ from numpy.typing import ArrayLike
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._model.base import HasRuns
-from jaxsurr._model.boundary import as_box, as_model_with_runs
+from jaxsurr._model.boundary import as_model_with_runs, as_region
 from jaxsurr._model.prediction import Prediction, predict
 from jaxsurr._model.schema import Schema
 from jaxsurr.plot import canvas
+from jaxsurr.space.box import Box
+from jaxsurr.space.space import about
+from jaxsurr.space.tables import cells
+from jaxsurr.space.variables import Discrete
 
-Section: TypeAlias = ArrayLike | Mapping[int | str, float] | None  # a point, or the values of some inputs
+Section: TypeAlias = (
+    ArrayLike | Mapping[int | str, float | str] | None
+)  # a point, or the values of some inputs
 
 
 def _schema(model: HasRuns) -> Schema:
@@ -24,7 +30,9 @@ def _schema(model: HasRuns) -> Schema:
 
 def _runs(model: HasRuns) -> tuple[np.ndarray, np.ndarray]:
     used = np.asarray(model.runs.mask) > 0
-    return np.asarray(model.runs.x)[used], np.asarray(model.schema.squeeze(model.runs.y))[used]
+    return np.asarray(model.schema.points(model.runs.x))[used], np.asarray(
+        model.schema.squeeze(model.runs.y)
+    )[used]
 
 
 def _held(model: HasRuns, at: Section) -> np.ndarray:
@@ -33,18 +41,33 @@ def _held(model: HasRuns, at: Section) -> np.ndarray:
         return np.array(checks.points(at, model.schema, "at")[0]).reshape(model.schema.inputs)
     # A run, since the medians themselves may lie far from any if the inputs are tied or take few values.
     x = _runs(model)[0]
-    point = x[np.argmin(np.sum(((x - np.median(x, 0)) / np.asarray(model.extent.width)) ** 2, 1))]
+    point = x[np.argmin(np.sum(((x - np.median(x, 0)) / Box.around(x).width) ** 2, 1))]
     for name, value in (at or {}).items():
-        point[checks.position("at", name, model.schema.labels)] = value
+        j = checks.position("at", name, model.schema.labels)
+        with about(model.schema.labels[j]):
+            point[j] = canvas.variable(model.schema, j).encode(cells([value]))[0]
     return point
+
+
+def _values(model: HasRuns, bounds: Bounds | None, count: int) -> list[np.ndarray]:
+    """For each input, about so many encoded values over its range, or all its levels."""
+    region, unit = as_region(model, bounds), np.linspace(0, 1, count)
+    if isinstance(region, Box):
+        return list(np.asarray(region.within(unit[:, None])).T)
+    return [
+        np.sort(each.codes)
+        if isinstance(each, Discrete)
+        else np.unique(each.snap(each.within(each.ends).from_unit(unit)))
+        for each in region.inputs.values()
+    ]
 
 
 def _section(
     model: HasRuns, moving: list[int], count: int, bounds: Bounds | None, at: Section, noisy: bool
 ) -> tuple[Any, Prediction]:
     """The values of the moving inputs on a grid, and the prediction at its points."""
-    box = as_box(model, bounds)
-    grid = np.meshgrid(*(np.linspace(float(box.lower[j]), float(box.upper[j]), count) for j in moving))
+    values = _values(model, bounds, count)
+    grid = np.meshgrid(*(values[j] for j in moving))
     x = np.tile(_held(model, at), (grid[0].size, 1))
     x[:, moving] = np.reshape(grid, (len(moving), -1)).T
     return grid, predict(model, x, noisy)
@@ -74,12 +97,18 @@ def curve(
     (x,), prediction = _section(model, [j], 300, bounds, at, noisy)
     name, mean, lower, upper = canvas.column(schema, output, prediction.mean, *prediction.interval(level))
     ax = canvas.single(ax)
-    canvas.band(ax, x, mean, lower, upper, level)
+    canvas.response(ax, schema, j, x, [mean, lower, upper], level)
     if schema.inputs == 1:
         sites, y = _runs(model)
-        ax.plot(sites, canvas.column(schema, output, y)[1], color="k", label="runs", **canvas.dots(len(y)))
+        ax.plot(
+            canvas.positions(canvas.variable(schema, j), sites),
+            canvas.column(schema, output, y)[1],
+            color="k",
+            label="runs",
+            **canvas.dots(len(y)),
+        )
         ax.legend()
-    ax.set(xlabel=schema.labels[j], ylabel=name)
+    ax.set(ylabel=name)
     return ax
 
 
@@ -88,11 +117,15 @@ def slices(
 ) -> np.ndarray:
     """A `curve` along each of `inputs`, by default all that vary, through one point, which a line marks."""
     labels, point = _schema(model).labels, _held(model, at)
-    inputs = np.flatnonzero(as_box(model, options.get("bounds")).varies) if inputs is None else inputs
+    if inputs is None:
+        inputs = np.flatnonzero([np.ptp(values) for values in _values(model, options.get("bounds"), 2)])
     axes = canvas.panels(axes, len(inputs))
     for ax, input in zip(axes, inputs, strict=True):
         curve(model, input, at=point, ax=ax, **options)
-        ax.axvline(point[checks.position("inputs", input, labels)], color="0.5", lw=0.8, ls=":")
+        j = checks.position("inputs", input, labels)
+        ax.axvline(
+            canvas.positions(canvas.variable(model.schema, j), point[j]).item(), color="0.5", lw=0.8, ls=":"
+        )
     canvas.label_outer_rows(axes)
     return axes
 
@@ -113,12 +146,20 @@ def _map(
     (a, b), prediction = _section(model, moving, 80, bounds, at, False)
     name, values = canvas.column(schema, output, prediction.std if error else prediction.mean)
     ax = canvas.single(ax, 4.4)
-    filled = ax.contourf(a, b, values.reshape(a.shape), 14, cmap="magma" if error else "viridis")
+    kinds = [canvas.variable(schema, j) for j in moving]
+    a, b = canvas.positions(kinds[0], a[0]), canvas.positions(kinds[1], b[:, 0])
+    image = np.sort(a), np.sort(b), values.reshape(len(b), len(a))[np.ix_(b.argsort(), a.argsort())]
+    colours = "magma" if error else "viridis"
+    smooth = all(kind.continuous for kind in kinds)
+    filled = ax.contourf(*image, 14, cmap=colours) if smooth else ax.pcolormesh(*image, cmap=colours)
     ax.figure.colorbar(filled, ax=ax, label=f"standard error of {name}" if error else name)
     if schema.inputs == 2:
         x = _runs(model)[0][:, moving]
-        ax.plot(*x.T, color="w", scalex=False, scaley=False, **canvas.dots(len(x)))
-    ax.set(xlabel=schema.labels[moving[0]], ylabel=schema.labels[moving[1]])
+        ax.plot(
+            *map(canvas.positions, kinds, x.T), color="w", scalex=False, scaley=False, **canvas.dots(len(x))
+        )
+    for which, j in zip("xy", moving, strict=True):
+        canvas.name_axis(ax, which, schema, j)
     return ax
 
 

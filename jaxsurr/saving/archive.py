@@ -19,6 +19,7 @@ from jaxsurr.saving import format1
 from jaxsurr.saving.codec import Encoder, decode, with_arrays
 from jaxsurr.saving.files import write_atomically
 from jaxsurr.saving.versions import current_version, is_newer, upgraded
+from jaxsurr.space.space import Constraint
 
 _UPGRADES = [format1.upgrade]
 FORMAT = current_version(_UPGRADES)
@@ -29,7 +30,7 @@ def _fingerprint(model: Any) -> np.ndarray:
     """Predictions (2, ...) and their tolerances, by which to tell whether a user's code is the same."""
     unit = np.random.default_rng(0).random((8, model.schema.inputs)).astype(model.schema.dtype)
     function = predict if isinstance(model, Model) else classification.latent
-    prediction = function(model, model.extent.from_unit(unit))
+    prediction = function(model, model.space.from_unit(unit) if model.space else model.extent.from_unit(unit))
     mean = np.asarray(prediction.mean)
     slack = 1e-4 * np.ptp(mean, 0) + 1e3 * np.spacing(np.abs(mean)) + 1e-2 * np.asarray(prediction.std)
     return np.stack([mean, slack])
@@ -90,7 +91,8 @@ def load(path: str | os.PathLike[str], custom: Mapping[str, Any] | None = None) 
 
     Args:
         custom: for a kernel, basis or model of your own, its function or class by name. Without it,
-            the error says which names are needed.
+            the error says which names are needed. A space's constraint, which only designs and proposals
+            need, is supplied as "allowed".
 
     Raises:
         ValueError: for a file that is truncated, is not a model or comes from a newer jaxsurr, and for a
@@ -116,6 +118,9 @@ def load(path: str | os.PathLike[str], custom: Mapping[str, Any] | None = None) 
         raise ValueError(
             f"{path} is damaged: its description of the model cannot be read ({error!r})"
         ) from None
+    if model.space and "allowed" in supplied:
+        space = model.space.changed(allowed=Constraint(supplied["allowed"]))
+        model = model.replace(schema=model.schema._replace(space=space))
     if "fingerprint" in index:
         mean, slack = with_arrays(index["fingerprint"], arrays)
         if np.any(~(np.abs(_fingerprint(model)[0] - mean) <= slack) & np.isfinite(mean)):

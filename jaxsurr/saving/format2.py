@@ -28,14 +28,26 @@ from jaxsurr.ensemble.outlier import Outlier
 from jaxsurr.ensemble.polynomial import SparseLegendre
 from jaxsurr.ensemble.units import Units
 from jaxsurr.gradients import GradientEnhanced, ObservedBasis, ObservedKernel
-from jaxsurr.kernels import algebra, composite, matern_family, nonstationary, periodicity, stationary
+from jaxsurr.kernels import (
+    algebra,
+    categories,
+    composite,
+    matern_family,
+    nonstationary,
+    periodicity,
+    stationary,
+)
 from jaxsurr.kriging.model import Kriging
 from jaxsurr.kriging.multioutput import OutputFit, SharedPosterior
 from jaxsurr.kriging.residual import OrdinarySystem
 from jaxsurr.linear.model import Linear
 from jaxsurr.many import Batch
 from jaxsurr.multifidelity import Level, LevelTrend, MultiFidelity
+from jaxsurr.space import variables
 from jaxsurr.space.box import Box
+from jaxsurr.space.distributions import Random
+from jaxsurr.space.inference import InferredSpace
+from jaxsurr.space.space import Constraint, Space
 from jaxsurr.stochastic import Stochastic
 from jaxsurr.vecchia.leaves import Leaves
 from jaxsurr.vecchia.model import Vecchia
@@ -56,6 +68,7 @@ class Declaration(NamedTuple):
 
 
 _MODEL, _STATIONARY, _PRODUCT = "schema status runs", "theta isotropic", "domain indices family"
+_SPACE = "inputs allowed correlation only_when"
 _KRIGING = f"{_MODEL} posterior objective ignores_constant_inputs"
 
 TAGS = {
@@ -63,8 +76,16 @@ TAGS = {
     "box": Declaration(Box, "lower upper"),
     "noise": Declaration(Noise, "estimated known per_row"),
     "runs": Declaration(Runs, "x y noise mask"),
-    "schema": Declaration(Schema, "rows inputs dtype names outputs output_axis noise"),
+    "schema": Declaration(Schema, "rows inputs dtype names outputs output_axis noise space"),
     "status": Declaration(Status, "code details evaluations jitter at_bound parameters"),
+    # Spaces
+    "space": Declaration(Space, _SPACE),
+    "space.inferred": Declaration(InferredSpace, _SPACE),
+    "space.constraint": Declaration(Constraint, ""),
+    "space.discrete": Declaration(variables.Discrete, "labels codes ordered borrowed"),
+    "space.integer": Declaration(variables.Integer, "lower upper"),
+    "space.random": Declaration(Random, "family parameters"),
+    "space.real": Declaration(variables.Real, "lower upper logarithmic"),
     # Bases
     "basis.custom": Declaration(basis.Custom, "function"),
     "basis.empty": Declaration(basis.Empty, ""),
@@ -78,6 +99,7 @@ TAGS = {
     "trend": Declaration(Trend, "basis working_basis to_working to_basis dropped box"),
     # Kernels
     "kernel.blend": Declaration(matern_family.MaternBlend, f"{_STATIONARY} roughness"),
+    "kernel.categorical": Declaration(categories.Categorical, "theta positions rank"),
     "kernel.cubic": Declaration(stationary.Cubic, _STATIONARY),
     "kernel.custom": Declaration(stationary.Custom, f"{_STATIONARY} extra function"),
     "kernel.function": Declaration(nonstationary.Function, "extra function"),

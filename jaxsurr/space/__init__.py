@@ -1,5 +1,6 @@
-"""The space of the inputs."""
+"""The inputs of a study. Give `js.Space` a range, one of these, or a SciPy distribution for each."""
 
-from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
+from jaxsurr.space.variables import categorical, integer, levels, log
 
-__all__ = ["Box"]
+__all__ = ["Space", "log", "integer", "levels", "categorical"]

@@ -69,3 +69,29 @@ class Box(Record):
     def hold_constants(self, x: Array) -> Array:
         """Rows of x (n, d) with each input that never varied put back to its one value."""
         return jnp.where(self.varies[None], x, self.lower[None])
+
+
+class ScaledBox(Record):
+    """A box whose unit cube is even in the logarithms of some inputs."""
+
+    scaled: Box  # of those logarithms, and of the other inputs
+    logarithmic: Array  # (d,), one or zero
+
+    @staticmethod
+    def of(box: Box, logarithmic: Any) -> "ScaledBox":
+        unscaled = ScaledBox(box, np.asarray(logarithmic, box.lower.dtype))  # type: ignore[arg-type]
+        return unscaled.replace(scaled=jax.tree.map(lambda ends: unscaled._map("log", ends[None])[0], box))
+
+    def _map(self, function: str, x: Array) -> Array:
+        xp, chosen = namespace(self, x), self.logarithmic[None] > 0
+        return xp.where(chosen, getattr(xp, function)(xp.where(chosen, x, 1)), x)
+
+    @property
+    def varies(self) -> Array:
+        return self.scaled.varies
+
+    def to_unit(self, x: Array) -> Array:
+        return self.scaled.to_unit(self._map("log", x))
+
+    def within(self, unit: Array) -> Array:
+        return self._map("exp", self.scaled.within(unit))

@@ -28,6 +28,7 @@ from jaxsurr.ensemble.calibration import microscale_fraction
 from jaxsurr.kernels.base import Kernel, as_kernel
 from jaxsurr.kernels.matern_family import MaternBlend
 from jaxsurr.space.box import Box
+from jaxsurr.space.space import Space
 from jaxsurr.vecchia.calibration import calibrated
 from jaxsurr.vecchia.dataset import cleaned_columns, require_values, with_leaves
 from jaxsurr.vecchia.estimation import estimate_from_blocks
@@ -138,6 +139,7 @@ def fit(
     mask: ArrayLike | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
+    space: Space | None = None,
     dtype: DTypeLike | None = None,
 ) -> Vecchia:
     """Kriging of any number of runs, in time and memory nearly proportional to that number.
@@ -145,7 +147,7 @@ def fit(
     `js.fit` uses this method above 2,000 runs, with 2,000 anchors: it is slower, and more accurate.
 
     Args:
-        x, y, noise, mask, dtype: as for `js.fit`.
+        x, y, noise, mask, space, dtype: as for `js.fit`.
         kernel: of the residuals, from `js.kernels`. The default is a Matérn that learns its smoothness.
         anchors: the number of runs whose exact `js.fit` is the trend. Zero gives a constant trend, for one
             output. That is the quickest, but fails where all of a point's neighbours lie on one line or site.
@@ -158,6 +160,8 @@ def fit(
         Its predictions work under `jit`, `vmap` and `grad`; the fit does not.
     """
     anchors = 0 if checks.is_zero(anchors) else max(checks.count("anchors", anchors), 2)
-    runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=anchors > 0, exact=False)
-    settings = anchors, as_kernel(kernel, schema.labels), checks.count("neighbours", neighbours)
+    runs, schema = checks.training(
+        x, y, noise, mask, dtype, several_outputs=anchors > 0, exact=False, space=space
+    )
+    settings = anchors, as_kernel(kernel, schema.feature_names), checks.count("neighbours", neighbours)
     return fit_runs(runs, schema, *settings, None, mesh, progress)

@@ -184,7 +184,6 @@ class Vecchia(CrossValidated, Updatable):
         sections = output_sections(
             self,
             [tuple(each) for each in np.moveaxis(np.asarray(self.checked), -1, 0)],
-            np.asarray(self.residuals.box.varies)[0],
         )
         heading = text.heading("Surrogate", self.schema, used.sum())
         return "\n".join([heading, *text.fields(fields), *(line for lines in sections for line in lines)])

@@ -53,7 +53,8 @@ class Calibration(Record):
         factor = self.factor * jnp.exp(
             jnp.interp(jnp.log(distance2[:, 0] + eps(distance2) ** 2), *self.widening)
         )
-        beyond = jnp.clip((jnp.max(distance2 / self.checked_distance2[None], 1) - 1) / self.ramp, 0, 1)
+        checked = self.checked_distance2[None] + eps(distance2)  # which is only rounding if every run repeats
+        beyond = jnp.clip((jnp.max(distance2 / checked, 1) - 1) / self.ramp, 0, 1)
         factor *= jnp.maximum(1 / factor, 1) ** beyond
         return factor * local.relative_mse * local.sigma2, jnp.maximum(
             factor * local.trend_fraction, self.unchecked_trend * beyond

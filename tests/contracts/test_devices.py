@@ -125,8 +125,9 @@ def test_an_accelerator_s_wide_blocks_give_the_same_model():
     expected = js.predict(model, points)
     with PLATFORM("cuda"):
         same, refitted = js.predict(model, points), js.predict(js.fit(x, y), points)
-    close(same.mean, expected.mean)
-    close(same.std, expected.std, 1e-5)
+    # The kink takes weights of 10¹⁰ on the correlations, whose rounding differs between the two programs.
+    close(same.mean, expected.mean, 1e-5)
+    close(same.std, expected.std, 1e-3)
     assert np.mean(np.abs(refitted.mean - expected.mean) / expected.std) < 0.05
 
 

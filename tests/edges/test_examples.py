@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import jax
@@ -121,17 +122,27 @@ PAGES |= {f"{name}-0.2.0": old for name, old in RELEASED.items() if PAGES.get(na
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "start"])
 def test_the_snippets_of_a_page(page):
     pd.DataFrame({"span": X[:, 0], "sweep": X[:, 1], "load": Y}).to_csv("runs.csv", index=False)
     run_snippets(PAGES[page], jax=jax, js=js, np=np)
 
 
 @pytest.mark.slow
-def test_the_walk_through_on_the_building_energy_table(data_folder):
+def test_the_walk_through_ends_in_runs_that_can_be_built():
+    shutil.copy(ROOT / "examples" / "beam_runs.csv", ".")
+    names, beam = run_snippets(snippets_of(ROOT / "docs" / "start.md")), example("beam")["beam"]
+    proposed, prediction = names["proposed"], js.predict(names["model"], names["proposed"])
+    truth = pd.DataFrame([beam(**run) for run in proposed.to_dict("records")]).to_numpy()
+    assert len(proposed) == 8 and proposed.plies.dtype.kind == "i" and Path("slices.png").exists()
+    assert np.mean(np.abs(prediction.mean - truth) < 2.5 * prediction.std) > 0.8
+
+
+@pytest.mark.slow
+def test_the_release_s_walk_through_on_the_building_energy_table(data_folder):
     table = pd.read_csv(data_folder / "energy.csv").rename(columns={"heating_load": "load"})
     table.to_csv("runs.csv", index=False)
-    names = run_snippets(snippets_of(ROOT / "docs" / "start.md"))
+    names = run_snippets(RELEASED["start"])
     model, proposed = names["model"], names["proposed"]
     assert np.std(js.loo(model).mean - model.y) < 0.06 * model.y.std()
     assert proposed.shape == (5, 8) and (proposed.max() <= table.max()[proposed.columns]).all()

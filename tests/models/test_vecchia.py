@@ -101,7 +101,8 @@ def test_the_order_spreads_its_early_points_and_leaves_lose_none():
 
 
 @pytest.mark.slow
-def test_js_fit_moves_to_it_and_gains_from_every_run(capsys):
+def test_js_fit_moves_to_it_and_gains_from_every_run(capsys, monkeypatch):
+    monkeypatch.setattr("jaxsurr.vecchia.fitting._QUICK", 0)
     anchored.cache_clear()
     model, truth = anchored(), wavy(X_NEW)
     assert "Fitting 590 runs" in capsys.readouterr().err
