@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from helpers import X_NEW, X, Y, halton
+from scipy import stats
 
 import jaxsurr as js
 
@@ -66,6 +67,19 @@ def combined_kernels():
     """A model that holds each kernel that no fixture does."""
     kernel = k.matern(1.3) + k.linear() * k.on_columns(k.periodic(0.7, 1.0), "α")
     return js.kriging.fit(TABLE, ROUGH, kernel + k.rational_quadratic(0.5, 2.0) * k.function(brownian))
+
+
+def with_spaces():
+    """Models that hold each kind of input, declared and inferred."""
+    inputs = {
+        "a": js.space.log(1, 9),
+        "b": js.space.integer(1, 9),
+        "c": stats.norm(),
+        "d": js.space.categorical("pq"),
+    }
+    table = js.designs.sobol(space := js.Space(inputs, lambda p: p["b"] > 1), len(Y))
+    kernel = k.on_columns(k.categorical(2.0, [[0.0], [1.0]]), "d") * k.gaussian(2.0)
+    return js.kriging.fit(table, Y, kernel, space=space), js.linear.fit(table, Y)
 
 
 def with_a_polynomial_and_an_outlier():

@@ -21,7 +21,6 @@ _FINALISTS = 2  # and this many go on to all the runs
 _BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
 _EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
 _TOLERANCE = 0.01  # of a log posterior, whose statistical error is one or more
-_LEADER_TOLERANCE = 1e-4  # since a flat valley can end in a far better fit
 _REACH = 2.0  # times √n: the lead at which a slow search is given up
 _WARM = (
     1  # the member with the most to estimate, which takes the first one's warps where the design sets none
@@ -89,8 +88,6 @@ def _search(
     # Akaike's penalty, which grows as the directions' entries come near to fitting any runs whatever.
     entries = directions * problem.box.unit_diagonal**2
     penalty = entries * jnp.maximum(entries / jnp.maximum(rows - entries, 1), 1)
-    leads = exact & (race.scores[index] <= race.scores.min())
-    default = jnp.maximum(losses.tolerance(rows), jnp.where(leads, _LEADER_TOLERANCE, _TOLERANCE))
     best = jnp.where((stage == count) & ~may_be_noisy, jnp.inf, race.best)
     # A member that is behind gets little weight, and need not be polished. One that is far behind with a
     # nugget does no better without.
@@ -100,7 +97,7 @@ def _search(
         (hypothesis, member),
         candidates[None],
         member.bounds,
-        default if tol is None else tol,
+        jnp.maximum(losses.tolerance(rows), _TOLERANCE) if tol is None else tol,
         jnp.where(hopeless, 0, budget),
         abandon_above=best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE,
     )

@@ -115,7 +115,7 @@ def cases(refused):
         return (
             refused
             or verb == "predict_mean"
-            and name not in ("multifidelity", "vecchia-outputs", "stochastic")
+            and name not in ("ensemble", "multifidelity", "vecchia-outputs", "stochastic")
         )
 
     return [

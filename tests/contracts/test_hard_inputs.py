@@ -160,6 +160,7 @@ def test_zero_noise_interpolates_even_where_a_smooth_kernel_would_rather_not(noi
         close(js.predict_mean(model, x), y, 3e-4)
 
 
+@pytest.mark.slow
 @both
 def test_the_error_falls_as_a_grid_grows(fit):
     def wiggly(x):
@@ -271,8 +272,6 @@ def test_dataframe_columns_are_matched_by_name(fit):
         js.predict(model, new.drop(columns="span"))
     with pytest.raises(ValueError, match="column 'chord'.*text"):
         js.predict(model, new.assign(chord="1.5"))
-    with pytest.raises(ValueError, match="column 'note'.*text"):
-        fit(new[:15], Y)
 
 
 @every

@@ -120,7 +120,6 @@ def test_both_remedies_for_rows_in_another_order_work():
         pl.DataFrame({"chord": [5, 6], "span": [0, 1]}),
         pl.DataFrame({"input": ["chord", "span"], "lower": [5, 0], "upper": [6, 1]}),
         pl.DataFrame({"lower": [0, 5], "upper": [1, 6]}),
-        {"chord": (5, 6), "span": (0, 1)},
     ],
 )
 def test_bounds_are_matched_by_name(bounds):

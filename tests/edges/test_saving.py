@@ -1,6 +1,6 @@
 """Saved models come back whole, and bad files say what is wrong with them."""
 
-import dataclasses
+import inspect
 import json
 import os
 import pickle
@@ -68,11 +68,13 @@ def rewritten(source, path, change):
 def test_the_format_declares_every_field_and_the_models_use_every_tag():
     for tag, declaration in TAGS.items():
         kind = declaration.kind
-        fields = getattr(kind, "_fields", None) or [field.name for field in dataclasses.fields(kind)]
-        assert set(fields) - {"lower_at_runs", "tables"} == set(declaration.attributes.values()), tag
+        fields = inspect.signature(kind).parameters
+        unsaved = {"lower_at_runs", "tables"} | ({"function"} if tag == "space.constraint" else set())
+        assert set(fields) - unsaved == set(declaration.attributes.values()), tag
     models = (
         *(js.load(path, CUSTOM) for path in FILES),
         combined_kernels(),
+        *with_spaces(),
         with_a_polynomial_and_an_outlier(),
     )
     described = json.dumps(Encoder().encode(models))

@@ -90,6 +90,7 @@ def test_three_classes_with_any_labels():
     assert js.classification.predict(model, [0.1, 0.5]) == "laminar"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 3])
 def test_jit_vmap_and_grad(count):
     def output(x, labels):

@@ -50,6 +50,7 @@ def test_prediction_and_leave_one_out_match_the_dense_formula(slopes):
     close(np.array([held_out.mean, held_out.var]), expected)
 
 
+@pytest.mark.slow
 def test_the_default_matches_the_gradients_and_gains_from_them():
     model, truth = js.gradients.fit(X, Y, G), base_function(X_NEW)
     close(jax.jit(jax.vmap(jax.grad(js.predict_mean, 1), (None, 0)))(model, X), G, 1e-4)
@@ -63,6 +64,7 @@ def test_the_default_matches_the_gradients_and_gains_from_them():
     close(1e12 * js.predict_mean(moved, X_NEW * scale), prediction.mean, 1e-3)
 
 
+@pytest.mark.slow
 def test_jit_vmap_and_grad():
     def output(gradients):
         model = js.gradients.fit(X[:6], Y[:6], gradients, js.kernels.matern(2.5), tol=1e-12)

@@ -128,6 +128,7 @@ def test_a_linear_model_is_the_regression_on_indicators_and_logarithms():
     assert "alloy=Ti" in str(model) and "log load" in str(model)
 
 
+@pytest.mark.slow
 def test_the_categorical_kernel_finds_which_levels_are_alike():
     k, table = js.kernels, js.designs.latin_hypercube({"t": (0, 1), "m": categorical("abcd")}, 40, key=KEY)
     y = np.where(np.isin(table["m"], ["a", "c"]), np.sin(6 * table["t"]), table["t"] ** 2)
@@ -175,6 +176,7 @@ def test_classifiers_and_scikit_learn_take_text():
     close(regressor.predict(NEW), js.predict_mean(fitted(), NEW))
 
 
+@pytest.mark.slow
 def test_a_missing_cell_costs_only_that_cell():
     y = pd.DataFrame({"lift": Y, "drag": np.exp(X[:, 0]) * X[:, 1]})
     y.loc[3, "lift"], y.loc[[0, 7], "drag"] = np.nan, np.nan
@@ -250,6 +252,7 @@ def test_a_space_serves_as_bounds_for_a_model_of_plain_numbers():
     close(js.propagate(model, space).std, 0.08**0.5, 0.01)
 
 
+@pytest.mark.slow
 def test_paths_pass_through_the_runs_of_a_mixed_model():
     paths = js.draws.paths(js.kriging.fit(TABLE, sag(TABLE), space=SPACE), 3, key=KEY, points=64)
     close(paths(TABLE), np.tile(sag(TABLE), (3, 1)), 1e-3)
@@ -267,6 +270,7 @@ def test_plots_show_levels_and_log_scales():
     assert js.plot.mean_map(fitted(), ("load", "alloy")).collections[0].get_array().shape == (4, 80)
 
 
+@pytest.mark.slow
 def test_a_loop_passes_dicts_keeps_to_the_space_and_resumes(tmp_path):
     calls = []
 
@@ -283,6 +287,7 @@ def test_a_loop_passes_dicts_keeps_to_the_space_and_resumes(tmp_path):
     assert js.read_checkpoint(tmp_path / "runs").best_x == result.best_x and "Mg" in str(result)
 
 
+@pytest.mark.slow
 def test_a_loop_stops_when_a_finite_space_is_spent():
     inputs = {"m": categorical("abc"), "n": integer(1, 3)}
 

@@ -18,6 +18,7 @@ def high(x):
     return 2 * low(x) + x[:, 0] - x[:, 1] ** 2
 
 
+@pytest.mark.slow
 def test_a_cheap_level_cuts_the_error():
     model, truth = js.multifidelity.fit([LOW, HIGH], [low(LOW), high(HIGH)]), high(X_NEW)
     prediction = js.predict(model, X_NEW)

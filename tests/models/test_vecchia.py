@@ -116,6 +116,7 @@ def test_js_fit_moves_to_it_and_gains_from_every_run(capsys, monkeypatch):
     assert not isinstance(js.fit(MANY[:40], wavy(MANY[:40])), Vecchia)
 
 
+@pytest.mark.slow
 def test_units_and_the_order_of_the_rows_change_nothing():
     table = pd.DataFrame(MANY * [1e-6, 1e6] + [0, 1e6], columns=["a", "b"])[::-1]
     model = js.fit(table, 1e-12 * wavy(MANY)[::-1], progress=False)
@@ -124,6 +125,7 @@ def test_units_and_the_order_of_the_rows_change_nothing():
     assert model.schema.names == ("a", "b")
 
 
+@pytest.mark.slow
 def test_cross_validation_tells_the_truth():
     model, y = anchored(), wavy(MANY)
     held_out = js.loo(model)
@@ -153,6 +155,7 @@ def test_quiet_runs_among_noisy_ones_are_not_averaged_with_them():
         assert error(js.predict_mean(each, X_NEW), base_function(X_NEW)) < 0.02
 
 
+@pytest.mark.slow
 def test_awkward_runs():
     def fit(x, y, **options):
         return js.fit(x, y, progress=False, **options)
@@ -178,6 +181,7 @@ def test_awkward_runs():
     assert "never varied" in str(model)
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
     sweep = np.asarray(js.designs.grid([(0, 1)] * 2, [5, 118]))
     cluster = MANY * np.where(np.arange(590) < 560, 0.05, 1.0)[:, None]

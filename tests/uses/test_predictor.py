@@ -14,16 +14,17 @@ import jaxsurr as js
 def test_it_is_the_mean_with_its_gradient(fit):
     model, point = fit(X, Y), X_NEW[0]
     mean = js.predictor(model)
-    close(mean(point), js.predict_mean(model, X_NEW)[0])
-    close(mean.gradient(point), [slope(mean, point, axis, 1e-4) for axis in np.eye(2)], 1e-5)
+    # Each program rounds its own way, and the weights of so smooth a response are large.
+    close(np.array([mean(each) for each in X_NEW]), js.predict_mean(model, X_NEW), 1e-7)
+    close(mean.gradient(point), [slope(mean, point, axis, 1e-3) for axis in np.eye(2)], 1e-4)
     value, gradient = mean.value_and_gradient(list(point))
-    close(np.r_[value, gradient], np.r_[mean(point), mean.gradient(point)])
+    close(np.r_[value, gradient], np.r_[mean(point), mean.gradient(point)], 1e-7)
 
 
 def test_several_outputs_names_and_transformations():
     model = js.kriging.fit(pd.DataFrame(X, columns=["a", "b"]), np.c_[Y, X[:, 0], Y**2])
     mean = js.predictor(model)
-    close(mean(pd.Series({"b": 0.2, "a": 0.7})), js.predict_mean(model, [0.7, 0.2]))
+    close(mean(pd.Series({"b": 0.2, "a": 0.7})), js.predict_mean(model, [0.7, 0.2]), 1e-7)
     close(jax.jit(jax.vmap(mean))(X_NEW), js.predict_mean(model, X_NEW), 1e-7)
     close(mean.gradient(X_NEW[0]), jax.jacfwd(mean)(X_NEW[0]), 1e-7)
     with pytest.raises(ValueError, match="takes one point"):

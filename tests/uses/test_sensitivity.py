@@ -136,6 +136,7 @@ def test_propagation_through_a_line_with_normal_inputs():
         js.propagate(model, [0.5, 0.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", [js.fit, js.kriging.fit], ids=["fit", "kriging"])
 def test_paths_have_the_model_s_moments_and_slopes(fit):
     model = fit(X, Y + np.abs(X[:, 0] - 0.6))
