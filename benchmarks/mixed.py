@@ -41,7 +41,7 @@ def read(stem):
 
 
 def problem(name):
-    """A table whose text columns are categorical, its responses, and how many of its rows are for training."""
+    """A table whose text columns are categorical, its responses, and its count of training rows."""
     if name == "ten curves":
         unit = np.r_[qmc.LatinHypercube(2, seed=0).random(80), np.random.default_rng(1).random((2000, 2))]
         curve = (10 * unit[:, 1]).astype(int)

@@ -62,7 +62,7 @@ def scan(step: Callable[[S, PyTree], tuple[S, T]], state: S, rows: PyTree) -> tu
 def each(function: Callable[[PyTree], T], rows: PyTree) -> T:
     """`lax.map`."""
     if not is_eager(rows):
-        # jax 0.10 cannot transpose a scan whose cotangent is a symbolic zero, and a barrier makes it an array.
+        # jax 0.10 cannot transpose a scan whose cotangent is a symbolic zero. A barrier makes it an array.
         return jax.tree.map(lax.optimization_barrier, batching.map_rows(function, rows))
     return scan(lambda _, one: (None, function(one)), None, rows)[1]
 

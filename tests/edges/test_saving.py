@@ -23,6 +23,7 @@ from saved_models import (
     rational,
     waves,
     with_a_polynomial_and_an_outlier,
+    with_spaces,
 )
 
 import jaxsurr as js
