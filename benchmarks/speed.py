@@ -53,12 +53,17 @@ def released(function, *arguments):
 
 
 def timed(call, seconds=4.0):
-    """The first call's time, the median of as many more as fit in `seconds`, and the result."""
+    """The first call's time, the median of as many more as fit in `seconds`, and the result.
+
+    A call that takes over a minute is not repeated.
+    """
     times = []
     while len(times) < 2 or sum(times[1:]) < seconds:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
+        if times[0] > 60:
+            return times[0], times[0], result
     return times[0], np.median(times[1:]), result
 
 
