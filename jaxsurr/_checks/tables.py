@@ -67,6 +67,19 @@ def encoded(space: Space | None, x: Any, mask: Any = None, name: str = "x") -> A
     return space.encode(x, name)
 
 
+def _encoded_runs(space: Space | None, x: Any, mask: Any) -> Any:
+    """`encoded`, which names an empty cell itself, since `np.isfinite` is no remedy for a table with text."""
+    points = encoded(space, x, mask)
+    if space is not None and mask is None and is_concrete(points) and points.ndim == 2:
+        for name, column in zip(space.names, np.asarray(points).T, strict=True):
+            if (bad := ~np.isfinite(column)).any():
+                raise ValueError(
+                    f"column {name!r} of x is missing or infinite in {some_rows(bad)}. "
+                    "To leave those out, pass mask=, False in those rows."
+                )
+    return points
+
+
 def _by_cell(x: Array, y: Array, noise: Array, mask: Any) -> tuple[Array, Any]:
     """The noise, infinite in the cells that a `mask` of y's shape leaves out; and the rows that remain."""
     if mask is None or y.shape[1] == 1 or (flags := array("mask", mask, y.dtype.name)).shape != y.shape:
@@ -140,7 +153,7 @@ def training(
     dtype = precision(dtype)
     same_row_order(x, y=y, noise=noise, mask=mask)
     space = space_of(x, space)
-    runs = as_runs(encoded(space, x, mask), y, noise, mask, dtype, several_outputs, cells)
+    runs = as_runs(_encoded_runs(space, x, mask), y, noise, mask, dtype, several_outputs, cells)
     rows = len(runs.x)
     used = int(runs.mask.sum()) if is_concrete(runs.mask) else rows
     if used < 2:

@@ -11,6 +11,7 @@ from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress
 from jaxsurr._jax.threads import blas_threads_for
 from jaxsurr._model.base import Fitted, HasRuns, Model
+from jaxsurr._model.encoded import Encoded
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
 from jaxsurr.space.space import Space
@@ -50,7 +51,10 @@ def as_region(model: Model, bounds: Bounds | None) -> Box | Space:
     """A user's `bounds` argument, checked; by default the model's space, or else the box of its runs."""
     if model.space is None and not checks.is_more_than_a_box(bounds):
         return checks.bounds(bounds, model.schema, lambda: model.extent)
-    return checks.space_for(bounds, model.schema, lambda: model.extent)
+    # A fit that was traced could not read the ranges of its runs.
+    has_features = isinstance(model, HasRuns) and not isinstance(model, Encoded)
+    schema = model.schema.around(model.runs) if has_features else model.schema  # type: ignore[attr-defined]
+    return checks.space_for(bounds, schema, lambda: model.extent)
 
 
 def raise_or_attach_schema(model: AnyFitted, schema: Schema) -> AnyFitted:

@@ -22,7 +22,7 @@ class Exhausted(ValueError):
 
     def __init__(self) -> None:
         super().__init__(
-            "every point that may be run has been run, has failed, or is pending or proposed already"
+            "every point that may be run has been run, has failed, is pending or proposed, or has no score"
         )
 
 

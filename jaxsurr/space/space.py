@@ -73,7 +73,8 @@ class Space:
             or a frozen continuous distribution from `scipy.stats`.
         allowed: a known constraint, which no design or proposal breaks. It takes one point, as a dict from
             names to values, and returns whether that point may be run.
-        correlation: that of the Gaussian copula, for pairs of inputs, as `{("load", "wind"): 0.6}`.
+        correlation: that of the Gaussian copula, for pairs of inputs, as `{("load", "wind"): 0.6}`. Or its
+            matrix, over all the inputs or over those with distributions.
         only_when: the levels of another input at which one matters, as `{"gap": {"flap": ["slotted"]}}`.
             Elsewhere it may be missing from a table, and is held at its middle value.
 
@@ -86,7 +87,7 @@ class Space:
         inputs: Mapping[str, Any],
         allowed: Callable[[Table], Any] | None = None,
         *,
-        correlation: Any = (),
+        correlation: Any = None,
         only_when: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         if not (isinstance(inputs, Mapping) and inputs and all(isinstance(name, str) for name in inputs)):
@@ -95,7 +96,7 @@ class Space:
             raise TypeError(f"allowed must be a function of one point, as a dict; got {allowed!r}")
         self.inputs = {name: self._declared(name, value) for name, value in inputs.items()}
         self.allowed = allowed if allowed is None or isinstance(allowed, Constraint) else Constraint(allowed)
-        self.correlation = self._checked_correlation(correlation or ())
+        self.correlation = self._checked_correlation(correlation)
         self.only_when = {name: self._checked_parents(name, each) for name, each in (only_when or {}).items()}
         self.encoding  # noqa: B018  # which refuses a circle of conditions
         if self.allowed is not None and self.allowed.function is not None:
@@ -108,12 +109,28 @@ class Space:
             raise ValueError(f"{where} names {name!r}, but the inputs are {list(self.inputs)}")
         return self.inputs[name]
 
+    def _by_pair(self, given: Any) -> dict[Any, Any]:
+        if given is None or isinstance(given, Mapping | tuple):
+            return dict(given or ())
+        random = [name for name, each in self.inputs.items() if isinstance(each, Random)]
+        names = (
+            list(given.columns)
+            if hasattr(given, "columns")
+            else self.names
+            if len(given) == len(self.names)
+            else random
+        )
+        matrix = np.array(given, float).reshape(len(names), len(names))
+        if not (np.allclose(matrix, matrix.T) and np.allclose(np.diag(matrix), 1)):
+            raise ValueError
+        return {(names[i], names[j]): matrix[i, j] for i, j in itertools.combinations(range(len(names)), 2)}
+
     def _checked_correlation(self, given: Any) -> tuple[tuple[tuple[str, str], float], ...]:
         try:
-            pairs = tuple(((a, b), float(value)) for (a, b), value in dict(given).items() if value)
+            pairs = tuple(((a, b), float(value)) for (a, b), value in self._by_pair(given).items() if value)
         except (TypeError, ValueError):
             raise ValueError(
-                f"correlation must be a dict such as {{('a', 'b'): 0.6}}; got {given!r}"
+                f"correlation must be a matrix, or a dict such as {{('a', 'b'): 0.6}}; got {given!r}"
             ) from None
         for pair, value in pairs:
             if any(is_category(self._known(name, "correlation")) for name in pair) or pair[0] == pair[1]:

@@ -63,7 +63,7 @@ def _pair(ends: Any) -> tuple[float, float]:
     return float(pair[0]), float(pair[1])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Real(Variable):
     lower: float
     upper: float
@@ -72,6 +72,9 @@ class Real(Variable):
     @property
     def ends(self) -> tuple[float, float]:
         return self.lower, self.upper
+
+    def __repr__(self) -> str:
+        return f"{'log' * self.logarithmic}({self.lower:g}, {self.upper:g})"
 
     def check(self) -> None:
         super().check()
@@ -84,7 +87,7 @@ class Real(Variable):
         return self.snap((1 - unit) * self.lower + unit * self.upper)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Integer(Variable):
     lower: float
     upper: float
@@ -94,6 +97,9 @@ class Integer(Variable):
     @property
     def ends(self) -> tuple[float, float]:
         return self.lower, self.upper
+
+    def __repr__(self) -> str:
+        return f"integer({self.lower:.0f}, {self.upper:.0f})"
 
     def check(self) -> None:
         if not (all(float(end).is_integer() for end in self.ends) and self.lower <= self.upper):
@@ -115,7 +121,7 @@ class Integer(Variable):
         return Integer(np.ceil(lower), np.floor(upper))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Discrete(Variable):
     """A list of levels. A model sees `ordered` ones as a number, and a category as an indicator for each."""
 
@@ -137,6 +143,9 @@ class Discrete(Variable):
     @property
     def ends(self) -> tuple[float, float]:
         return min(self.codes), max(self.codes)
+
+    def __repr__(self) -> str:
+        return f"{'levels' if self.ordered else 'categorical'}({list(self.labels)})"
 
     def check(self) -> None:
         labels = self.labels

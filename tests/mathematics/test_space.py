@@ -105,6 +105,8 @@ def test_the_copula_keeps_the_marginals_and_sets_the_rank_correlation():
     inputs = {"a": stats.lognorm(0.5), "b": stats.Normal(mu=2, sigma=3), "c": histogram}
     table = js.designs.sobol(js.Space(inputs, correlation={("b", "a"): -0.7}), 4096, key=KEY)
     assert all(stats.kstest(table[name], each.cdf).statistic < 0.01 for name, each in inputs.items())
+    matrix = [[1, -0.7, 0], [-0.7, 1, 0], [0, 0, 1]]
+    assert js.Space(inputs, correlation=matrix) == js.Space(inputs, correlation={("a", "b"): -0.7})
     ranks = stats.spearmanr(np.column_stack(list(table.values()))).statistic
     close(ranks[0], [1, 6 / np.pi * np.arcsin(-0.35), 0], 0.01)
 

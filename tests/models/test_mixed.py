@@ -92,7 +92,7 @@ def test_a_missing_level_is_named_and_can_be_masked():
         TABLE.assign(alloy=TABLE.alloy.mask(TABLE.index == 4), load=TABLE.load * (TABLE.index != 4)),
         sag(TABLE),
     )
-    with pytest.raises(ValueError, match="row 4"):
+    with pytest.raises(ValueError, match="'alloy'.*row 4"):
         js.kriging.fit(table.assign(load=TABLE.load), y, space=SPACE)
     with pytest.raises(ValueError, match="'load'.*above zero"):
         js.kriging.fit(table, y, space=SPACE)
@@ -118,6 +118,11 @@ def test_encoded_points_pass_through_jit_vmap_and_grad():
     assert np.isnan(jax.jit(js.predict_mean)(model, np.array([1.0, 4, 2.5])))
 
 
+def test_a_fit_to_traced_columns_beside_text_has_the_ranges_of_its_runs():
+    model = jax.jit(lambda t: js.linear.fit({"t": t, "m": list("abc" * 5)}, Y))(2 + X[:, 0])
+    close(js.main_effects(model, key=KEY).x[0, [0, -1]], [2 + X[:, 0].min(), 2 + X[:, 0].max()])
+
+
 def test_a_linear_model_is_the_regression_on_indicators_and_logarithms():
     def terms(table):
         return np.c_[np.log(table.load), table.plies, pd.get_dummies(table.alloy)].astype(float)
@@ -125,6 +130,7 @@ def test_a_linear_model_is_the_regression_on_indicators_and_logarithms():
     model = js.linear.fit(TABLE, sag(TABLE), space=SPACE)
     close(js.predict_mean(model, NEW), terms(NEW) @ np.linalg.lstsq(terms(TABLE), sag(TABLE))[0])
     close(js.linear.smoother(model, NEW) @ sag(TABLE), js.predict_mean(model, NEW))
+    assert js.predict(model, NEW[:0]).mean.shape == (0,)
     assert "alloy=Ti" in str(model) and "log load" in str(model)
 
 
