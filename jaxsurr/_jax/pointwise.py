@@ -62,6 +62,9 @@ def over_points(
 
     `function` holds about `width` numbers for each point. Define it once: it is compiled for each object.
     """
+    if x.shape[0] == 0:  # which not every function takes
+        shapes = jax.eval_shape(function, model, np.zeros((1, *x.shape[1:]), x.dtype))
+        return jax.tree.map(lambda leaf: np.zeros((0, *leaf.shape[1:]), leaf.dtype), shapes)
     if mesh is not None or not is_eager(model, x) or len(x) <= 1:
         return on_host(on_mesh(_whole, mesh, function, model, x, width))
     if (platform := platform_of(model)) == "cpu":

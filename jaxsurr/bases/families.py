@@ -67,7 +67,7 @@ class Product(Basis):
         listed = self.indices.listed(x.shape[1])
         if not listed.any():
             return jnp.ones((len(x), len(listed)), x.dtype)
-        centre, half = self.frame(jnp.zeros(x.shape[1], x.dtype))
+        centre, half = self.frame(x[0])
         table = self.table(((x - centre[None]) / half[None]).astype(x.dtype))
         # A term has few factors other than P₀ = 1, however many inputs there are. One gather for
         # each keeps the compiled program the same size for ten terms or ten thousand.

@@ -28,7 +28,7 @@ class Random(Variable):
         if family is distribution or type(family) is not type(getattr(stats, name, None)):
             quantile = distribution.ppf if hasattr(distribution, "ppf") else distribution.icdf
             return Random(None, tuple(quantile(ndtr(_SCORES)).tolist()))
-        order = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+        order = [*(distribution.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
         given = {"loc": 0, "scale": 1} | dict(zip(order, distribution.args, strict=False)) | distribution.kwds
         if any(np.ndim(value) for value in given.values()):
             raise ValueError("a distribution's parameters must each be one number")
