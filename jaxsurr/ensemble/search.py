@@ -99,7 +99,8 @@ def _search(
         member.bounds,
         jnp.maximum(losses.tolerance(rows), _TOLERANCE) if tol is None else tol,
         jnp.where(hopeless, 0, budget),
-        abandon_above=best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE,
+        # A user's `tol` holds for every member, since a derivative is only as right as each minimum.
+        abandon_above=best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE if tol is None else None,
     )
     score = found.value + penalty
     race = _Race(
