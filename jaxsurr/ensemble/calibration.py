@@ -34,6 +34,12 @@ def variance_inflation(rows: Array, effective_runs: Array, effective_parameters:
     )
 
 
+def empirical_inflation(squares: Array, mask: Array) -> Array:
+    """The factor with which 95% intervals would hold 95% of some squared standardised errors (n,)."""
+    ordered = jnp.sort(jnp.where(mask > 0, jnp.nan_to_num(squares), jnp.inf))
+    return ordered[(0.95 * (mask.sum() - 1)).astype(int)] / 1.96**2
+
+
 def microscale_fraction(runs: Runs, noise: Array) -> Array:
     """The part of a column's estimated noise variance that is expected to be the response's own.
 

@@ -23,6 +23,7 @@ from jaxsurr._jax.numerics import dot, eps
 from jaxsurr._jax.pytree import in_type, namespace, on_host, pick
 from jaxsurr._model.dataset import FEW_LEVELS
 from jaxsurr.ensemble.calibration import (
+    empirical_inflation,
     microscale_fraction,
     polynomial_weight,
     temperature,
@@ -33,7 +34,7 @@ from jaxsurr.ensemble.calibration import (
 from jaxsurr.ensemble.members import Member, penalty, solved, with_noise_hypothesis
 from jaxsurr.ensemble.mixture import Component, Mixture
 from jaxsurr.ensemble.polynomial import fit_polynomial
-from jaxsurr.ensemble.search import MemberModes
+from jaxsurr.ensemble.search import PILOT_ROWS, MemberModes
 from jaxsurr.ensemble.spacing import levels
 from jaxsurr.ensemble.units import Units
 from jaxsurr.space.warp import MARGIN, warp
@@ -83,6 +84,12 @@ def _assess(
     # or the other parameters. It only dilutes the mean square that estimates σ².
     effective_runs = jnp.maximum(rows - jnp.nansum(problem.runs.mask * problem.jitter / left_out), 2)
     inflation = variance_inflation(rows, effective_runs, effective_parameters)
+    if len(left_out) > PILOT_ROWS:  # so many errors can show that the variance is too small
+        mean, variance = posterior.held_out(None, True)
+        needed = empirical_inflation(
+            ((mean - warped.runs.y) * loo_correction) ** 2 / variance, problem.runs.mask
+        )
+        inflation = jnp.where(rows > PILOT_ROWS, jnp.maximum(inflation, needed), inflation)
     fitted = Component(posterior, parameters.y_warp, inflation, loo_correction)
 
     # The evidence judges a member on the warped scale, and the errors on the user's. Both count.
