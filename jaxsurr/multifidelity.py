@@ -259,7 +259,7 @@ def fit(
         runs = padded(runs) if model is not None else runs
         known = runs.noise if schema.noise.known else variance
         alone = ensemble.fit(
-            schema.points(runs.x), runs.y, known, mask=runs.mask, tol=tol, space=space, dtype=dtype
+            schema.points(runs.x), runs.y, noise=known, mask=runs.mask, tol=tol, space=space, dtype=dtype
         )
         if model is None:
             model = alone.replace(schema=schema)
