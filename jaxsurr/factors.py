@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxsurr._jax.compile import one_at_a_time
+from jaxsurr._jax.compile import by_platform, one_at_a_time
 from jaxsurr._jax.numerics import dot
 
 __all__ = ["cholesky", "solve_lower", "inverse", "log_det"]
@@ -81,10 +81,21 @@ def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array,
 
 
 def inverse(lower: Array) -> Array:
-    """(LLᵀ)⁻¹.
+    """(LLᵀ)⁻¹."""
+    return by_platform(_inverse_by_blocks, _inverse_by_product, lower)
 
-    Its trailing block depends only on the trailing block of L. Solving for a few block columns, each
-    from its diagonal down, so takes under half the work of solving for the whole identity.
+
+def _inverse_by_product(lower: Array) -> Array:
+    """On an accelerator a solve is a long chain of small steps, and a product costs next to nothing."""
+    root = solve_lower(lower, jnp.eye(len(lower), dtype=lower.dtype))
+    return dot(root.T, root)
+
+
+def _inverse_by_blocks(lower: Array) -> Array:
+    """The inverse's trailing block depends only on the trailing block of L.
+
+    Solving for a few block columns, each from its diagonal down, so takes under half the work of solving for
+    the whole identity.
     """
     n = len(lower)
     width = -(-n // min(1 + n // 200, 5))

@@ -60,17 +60,23 @@ def _rows(box: Box, x: Array, lower_mean: Array) -> Array:
 
 
 def _standardise(runs: Runs) -> ScaledProblem:
-    """The problem, with terms linear in x if they cut least squares' leave-one-out error to a third."""
+    """The problem, with terms linear in x if they cut least squares' leave-one-out error to a third.
+
+    Luck does that often when only a run or two are to spare, so they must pass an F test too.
+    """
     if len(runs.x) < runs.x.shape[1] + 2:
         return standardise(runs, LevelTrend(None))
 
     def squares(linear: Array) -> Array:
         problem = standardise(lax.stop_gradient(runs), LevelTrend(linear))
-        errors = gls.least_squares(problem.terms, problem.y, problem.trend.dropped).held_out()[0]
-        return jnp.sum(errors**2) * problem.scale**2
+        line = gls.least_squares(problem.terms, problem.y, problem.trend.dropped)
+        return jnp.stack([jnp.sum(line.held_out()[0] ** 2), line.sum_of_squares]) * problem.scale**2
 
     without, with_them = lax.map(squares, jnp.arange(2, dtype=runs.y.dtype))
-    return standardise(runs, LevelTrend((9 * with_them < without).astype(runs.y.dtype)))
+    spare = jnp.maximum(runs.mask.sum() - runs.x.shape[1] - 1, 1)
+    cut, ratio = with_them / without
+    helps = (cut < 1 / 9) & (ratio ** (spare / 2) < 0.01)  # the p-value, exactly so for two terms
+    return standardise(runs, LevelTrend(helps.astype(runs.y.dtype)))
 
 
 class Level(Record):
@@ -114,6 +120,7 @@ class MultiFidelity(CrossValidated):
     level: Level
     alone: CrossValidated
     weights: Array  # (2,): of the level, and of the runs alone
+    disagreement: Array | float  # on the variance between the two, whose weights come from few errors
 
     @property
     def width(self) -> int:
@@ -132,7 +139,10 @@ class MultiFidelity(CrossValidated):
     def moments(self, x: Array) -> Moments:
         level, alone = self.level.moments(x), SingleOutput(self.alone).moments(x)
         mean, variance, deviations = averaging.mean_and_variance(
-            self.weights, jnp.stack([level.mean, alone.mean]), jnp.stack([level.var, alone.var])
+            self.weights,
+            jnp.stack([level.mean, alone.mean]),
+            jnp.stack([level.var, alone.var]),
+            self.disagreement,
         )
         return Moments(mean[:, None], variance[:, None], (level, alone, deviations))
 
@@ -142,13 +152,13 @@ class MultiFidelity(CrossValidated):
 
     def cross_covariance(self, a: Moments, b: Moments) -> Array:
         level, alone, deviations = zip(a.parts, b.parts, strict=True)
-        between = averaging.between_models(self.weights, *deviations)
+        between = self.disagreement * averaging.between_models(self.weights, *deviations)
         within = self.level.cross_covariance(*level), SingleOutput(self.alone).cross_covariance(*alone)
         return (self.weights[0] * within[0] + self.weights[1] * within[1] + between)[..., None]
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         mean, variance, _ = averaging.mean_and_variance(
-            self.weights, *_held_out(self.level, self.alone, folds, noisy)
+            self.weights, *_held_out(self.level, self.alone, folds, noisy), self.disagreement
         )
         return mean[:, None], variance[:, None]
 
@@ -217,8 +227,9 @@ def _fit(
     # Only the level's errors lack an allowance for its parameters having been fitted to the same runs.
     squares = squares.at[0].multiply((1 + 6 / problem.rows) ** 2)
     scores = -0.5 * jnp.sqrt(problem.rows) * jnp.log(squares + rounding(runs.y) ** 2)
+    weights = jax.nn.softmax(jnp.nan_to_num(scores, nan=-1e30))
     return MultiFidelity(
-        Schema.blank(given), status, given, level, alone, jax.nn.softmax(jnp.nan_to_num(scores, nan=-1e30))
+        Schema.blank(given), status, given, level, alone, weights, few_runs_inflation(problem.rows)
     )
 
 

@@ -18,6 +18,8 @@ OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 if jax.__version_info__ <= (0, 10, 2):  # later versions lack this option
     OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
+# A GPU's matrix products go to its own library, and no time is spent on trying out others.
+_GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
 
 # The platform that is compiled for, where an eager call knows it. JAX's caches tell its values apart.
 PLATFORM: Any = jax.make_user_context(None)
@@ -52,9 +54,9 @@ def jit(*static: str, once: bool = False) -> Callable[[Callable[..., T]], Callab
     """
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
-        plain, optimised, unoptimised = (
+        plain, on_gpu, optimised, unoptimised = (
             jax.jit(function, static_argnames=static, compiler_options=options)
-            for options in (None, OPTIONS, OPTIONS | {"xla_backend_optimization_level": 0})
+            for options in (None, _GPU_OPTIONS, OPTIONS, OPTIONS | {"xla_backend_optimization_level": 0})
         )
 
         @wraps(function)
@@ -66,7 +68,7 @@ def jit(*static: str, once: bool = False) -> Callable[[Callable[..., T]], Callab
             small = once and all(
                 max(np.shape(leaf), default=0) <= _SMALL for leaf in jax.tree.leaves(arguments)
             )
-            program = plain if platform != "cpu" else unoptimised if small else optimised
+            program = {"cpu": unoptimised if small else optimised, "gpu": on_gpu}.get(platform, plain)
             with PLATFORM(platform):
                 return program(*arguments, **named)
 

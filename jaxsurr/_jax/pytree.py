@@ -103,7 +103,7 @@ def namespace(*trees: PyTree) -> Any:
 
 def on_host(tree: T) -> T:
     """A pytree in NumPy arrays, if its values can be read now."""
-    return jax.tree.map(np.asarray, tree) if is_concrete(tree) else tree
+    return jax.tree.map(np.asarray, jax.copy_to_host_async(tree)) if is_concrete(tree) else tree
 
 
 def owned(tree: T) -> T:

@@ -43,6 +43,7 @@ _CONSTANTS: dict[str, Fields] = {
     "kernel.member": {"margin": 0.25},
     "kernel.warped": {"margin": 0.25},
     "layout": {"space": None},
+    "multifidelity": {"disagreement": 1.0},
     "multifidelity.level": {"inflation": None},
     "vecchia.local": {"pooling": 5.0},
 }

@@ -153,7 +153,7 @@ TAGS = {
         Linear, f"{_MODEL} weights trend offset solution sigma2 ridge residual_dof method student"
     ),
     "multifidelity": Declaration(
-        MultiFidelity, f"{_MODEL} level alone weights", MultiFidelity.with_lower_at_runs
+        MultiFidelity, f"{_MODEL} level alone weights disagreement", MultiFidelity.with_lower_at_runs
     ),
     "multifidelity.level": Declaration(Level, "lower box rho posterior inflation"),
     "stochastic": Declaration(Stochastic, f"{_MODEL} response log_variance replicates"),

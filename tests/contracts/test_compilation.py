@@ -42,7 +42,8 @@ def counts(tmp_path_factory):
 @pytest.mark.parametrize("verb", BUDGETS)
 def test_a_verb_keeps_to_its_budget_and_compiles_nothing_for_the_next_data_set(verb, counts):
     programs, operations = counts["first"][verb]
-    assert programs <= BUDGETS[verb][0] and operations <= BUDGETS[verb][1]
+    assert programs <= BUDGETS[verb][0]
+    assert operations <= BUDGETS[verb][1] or jax.default_backend() != "cpu"  # where they were counted
     assert counts["next"][verb] == [0, 0]
 
 

@@ -7,12 +7,10 @@ import shutil
 from pathlib import Path
 
 import jax
-import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, close
-from nbclient import NotebookClient
 from saved_models import FIXTURES
 
 import jaxsurr as js
@@ -79,8 +77,9 @@ def test_an_exported_predictor_runs_without_the_package():
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_draws(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
+    nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     notebook = nbformat.read(path, 4)
-    NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": path.parent}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) >= 3
     assert not any("nan" in output.get("text", "") for output in outputs)

@@ -151,7 +151,9 @@ with pytest.raises(RuntimeError, match="jax_enable_x64"):
 jax.config.update("jax_enable_x64", True)
 np.save("answers", test_saving.answers(js.load("model.npz")))
 """
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(map(str, [*Path(__file__).parents[:2], *sys.path]))
+    }
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path, env=environment)
     assert (np.load(tmp_path / "answers.npy") == answers(model)).all()
 

@@ -5,9 +5,7 @@ import subprocess
 import sys
 import threading
 
-import nbformat
 import pytest
-from nbclient import NotebookClient
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from jaxsurr._jax import progress
@@ -54,8 +52,9 @@ js.setup()
 js._jax.progress.PATIENCE = 0.01
 js.kriging.fit(np.linspace(0, 1, 9), np.arange(9.0) ** 2).status.message
 """
+    nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)])
-    NotebookClient(notebook).execute()
+    nbclient.NotebookClient(notebook).execute()
     outputs = notebook.cells[0].outputs
     assert any("application/vnd.jupyter.widget-view+json" in each.get("data", {}) for each in outputs)
 

@@ -4,7 +4,6 @@ import jax
 import numpy as np
 import pytest
 from helpers import close, error
-from smt.surrogate_models import KRG
 
 import jaxsurr as js
 
@@ -130,7 +129,7 @@ def test_nuclear_criticality(table, objective, limit):
     ],
 )
 def test_the_documented_conversions_of_smt_s_theta(name, kernel):
-    theirs = KRG(corr=name, n_start=1, print_global=False)
+    theirs = pytest.importorskip("smt.surrogate_models").KRG(corr=name, n_start=1, print_global=False)
     x, x_new = np.split(np.random.default_rng(0).random((30, 2)) * [1, 50], 2)
     y = np.abs(x[:, 0] - 0.5) + np.sin(x[:, 1] / 5)
     theirs.set_training_values(x, y)

@@ -29,11 +29,10 @@ def wavy(x):
 
 
 @pytest.fixture(autouse=True)
-def few_anchors(request, monkeypatch):
+def few_anchors(monkeypatch):
     """`js.fit` approximates above 40 runs, and so shares its compiled trend with the other tests."""
-    if "slow" not in request.keywords:
-        monkeypatch.setattr(js._default, "MOST_EXACT", 40)
-        monkeypatch.setattr(fitting, "_QUICK", 40)
+    monkeypatch.setattr(js._default, "MOST_EXACT", 40)
+    monkeypatch.setattr(fitting, "_QUICK", 40)
 
 
 @cache
@@ -101,9 +100,7 @@ def test_the_order_spreads_its_early_points_and_leaves_lose_none():
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="a known fault: its progress bar does not reach a captured standard error")
-def test_js_fit_moves_to_it_and_gains_from_every_run(capsys, monkeypatch):
-    monkeypatch.setattr("jaxsurr.vecchia.fitting._QUICK", 0)
+def test_js_fit_moves_to_it_and_gains_from_every_run(capsys):
     anchored.cache_clear()
     model, truth = anchored(), wavy(X_NEW)
     assert "Fitting 590 runs" in capsys.readouterr().err
@@ -127,7 +124,6 @@ def test_units_and_the_order_of_the_rows_change_nothing():
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(reason="a known fault: the intervals hold 99.7%, where the errors are near rounding")
 def test_cross_validation_tells_the_truth():
     model, y = anchored(), wavy(MANY)
     held_out = js.loo(model)
@@ -221,8 +217,7 @@ def test_predictions_compose_and_the_fit_says_that_it_does_not():
 
 
 @pytest.mark.slow
-def test_several_outputs_with_known_noise_in_float32(monkeypatch):
-    monkeypatch.setattr(js._default, "MOST_EXACT", 40)
+def test_several_outputs_with_known_noise_in_float32():
     truth = np.c_[wavy(X_NEW), 100 * base_function(X_NEW)]
     y, noise = np.c_[wavy(MANY), 100 * (base_function(MANY) + NOISE)], np.tile([0.0, 400.0], (590, 1))
     model = js.fit(MANY, y, noise, dtype=jnp.float32)
@@ -238,7 +233,9 @@ def test_several_outputs_with_known_noise_in_float32(monkeypatch):
 
 
 @pytest.mark.slow
-def test_no_jump_for_the_worse_where_js_fit_starts_to_approximate():
+def test_no_jump_for_the_worse_where_js_fit_starts_to_approximate(monkeypatch):
+    monkeypatch.undo()
+
     def simulator(x):
         return np.hypot(x[:, 0] + np.cos(4 * x[:, 1]) * x[:, 2], np.sin(5 * x[:, 1] + 3 * x[:, 3]))
 
