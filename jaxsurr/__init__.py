@@ -39,7 +39,7 @@ from jaxsurr._model.updating import update
 from jaxsurr.analysis.cross_validation import kfold, loo
 from jaxsurr.analysis.propagation import propagate
 from jaxsurr.analysis.sensitivity import main_effects, sobol_indices
-from jaxsurr.loops import History, explore, minimize, read_checkpoint, refine
+from jaxsurr.loops import History, Study, explore, minimize, read_checkpoint, refine
 from jaxsurr.loops.proposal import propose
 from jaxsurr.saving import load, save
 from jaxsurr.space import Space
@@ -48,6 +48,7 @@ __all__ = [
     "History",
     "Prediction",
     "Space",
+    "Study",
     "bases",
     "classification",
     "criteria",

@@ -60,23 +60,17 @@ def _rows(box: Box, x: Array, lower_mean: Array) -> Array:
 
 
 def _standardise(runs: Runs) -> ScaledProblem:
-    """The problem, with terms linear in x if they cut least squares' leave-one-out error to a third.
-
-    Luck does that often when only a run or two are to spare, so they must pass an F test too.
-    """
+    """The problem, with terms linear in x if they cut least squares' leave-one-out error to a third."""
     if len(runs.x) < runs.x.shape[1] + 2:
         return standardise(runs, LevelTrend(None))
 
     def squares(linear: Array) -> Array:
         problem = standardise(lax.stop_gradient(runs), LevelTrend(linear))
-        line = gls.least_squares(problem.terms, problem.y, problem.trend.dropped)
-        return jnp.stack([jnp.sum(line.held_out()[0] ** 2), line.sum_of_squares]) * problem.scale**2
+        errors = gls.least_squares(problem.terms, problem.y, problem.trend.dropped).held_out()[0]
+        return jnp.sum(errors**2) * problem.scale**2
 
     without, with_them = lax.map(squares, jnp.arange(2, dtype=runs.y.dtype))
-    spare = jnp.maximum(runs.mask.sum() - runs.x.shape[1] - 1, 1)
-    cut, ratio = with_them / without
-    helps = (cut < 1 / 9) & (ratio ** (spare / 2) < 0.01)  # the p-value, exactly so for two terms
-    return standardise(runs, LevelTrend(helps.astype(runs.y.dtype)))
+    return standardise(runs, LevelTrend((9 * with_them < without).astype(runs.y.dtype)))
 
 
 class Level(Record):

@@ -18,7 +18,6 @@ from jaxsurr._checks.observations import (
     labels,
     levels,
     replicates,
-    result,
     weights,
 )
 from jaxsurr._checks.spaces import as_space, is_more_than_a_box, space_for, space_of
@@ -74,7 +73,6 @@ __all__ = [
     "probability",
     "replicates",
     "response_name",
-    "result",
     "same_row_order",
     "space_for",
     "space_of",

@@ -10,7 +10,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxsurr._checks.tables import as_runs
-from jaxsurr._checks.values import array, by_name, finite, names, per_row, row_mask, some_rows
+from jaxsurr._checks.values import by_name, finite, names, per_row, row_mask, some_rows
 from jaxsurr._jax.pytree import is_concrete
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.schema import Schema
@@ -146,16 +146,3 @@ def existing_runs(x: ArrayLike | None, y: ArrayLike | None, inputs: int) -> tupl
     if runs.x.shape[1] != inputs:
         raise ValueError(f"x has shape {runs.x.shape}, but bounds has shape {(inputs, 2)}")
     return np.asarray(finite("x", runs.x)), np.asarray(runs.y)
-
-
-def result(value: object, outputs: int | None) -> list[float]:
-    """What a simulator returned, as finite numbers: so many `outputs`, if that is known."""
-    try:
-        values = array("a result", value, "float64").ravel()
-    except ValueError:
-        values = np.array([np.nan])
-    if not (values.size and np.isfinite(values).all()):
-        raise ValueError(f"returned {value!r}")
-    if outputs not in (None, values.size):
-        raise ValueError(f"returned {values.tolist()}, which is {values.size} numbers instead of {outputs}")
-    return values.tolist()

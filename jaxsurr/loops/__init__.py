@@ -1,8 +1,8 @@
-"""Loops that call a simulator, and keep every run that it finishes."""
+"""Studies that choose a simulator's runs, and keep every run that it finishes."""
 
 from jaxsurr.loops.adaptive import explore, minimize
-from jaxsurr.loops.history import History
+from jaxsurr.loops.history import History, read_checkpoint
 from jaxsurr.loops.refinement import refine
-from jaxsurr.loops.study import read_checkpoint
+from jaxsurr.loops.study import Study
 
-__all__ = ["History", "explore", "minimize", "read_checkpoint", "refine"]
+__all__ = ["History", "Study", "explore", "minimize", "read_checkpoint", "refine"]

@@ -45,8 +45,8 @@ def by_descent(loss: Acquisition, candidates: Array, losses: Array, held: Array)
 
     It does not move the inputs where `held` (d,) is true.
     """
-    d, own = candidates.shape[2], callable(loss.goal)
-    # The built-in scores are logarithms. A user's may have any scale.
+    d, own = candidates.shape[2], not loss.criterion.logarithmic
+    # A score that is no logarithm may have any scale.
     spread = jnp.std(losses, where=jnp.isfinite(losses)) if own else 1.0
     spread = jnp.where(spread > 0, spread, 1.0)
     starts = jnp.take_along_axis(candidates, losses.argmin(1)[:, None, None], 1)
@@ -65,8 +65,8 @@ def by_descent(loss: Acquisition, candidates: Array, losses: Array, held: Array)
 def _by_cross_entropy(loss: Acquisition, candidates: Array, losses: Array, uniform: Array) -> Array:
     """The same by the cross-entropy method (Rubinstein, 1999), with a round for each block of `uniform`.
 
-    It needs no derivative, and so no program beyond those that scored the candidates. That suits the
-    integrated MSE, whose peaks are broad.
+    It needs no derivative, and so no program beyond those that scored the candidates. That suits a
+    criterion whose peaks are broad.
     """
     xp, d = namespace(losses), candidates.shape[2]
 
@@ -90,17 +90,18 @@ def best_in_box(request: Request, box: Box, key: Array, turn: Array) -> Array:
     """The best point (d,)."""
     if not is_concrete(request, box):
         request, box = lax.stop_gradient((request, box))
-    box, d, dtype, goal = on_host(box), len(box.lower), request.model.schema.dtype, request.goal
+    box, d, dtype, broad = on_host(box), len(box.lower), request.model.schema.dtype, request.criterion.broad
     xp, uniform = namespace(request, box, key), on_host(_uniform(key, turn, _BLOCKS, d + 2, dtype))
     spread_out = uniform[..., 2:]
     hypercube = (spread_out[2].argsort(0).astype(dtype) + spread_out[3]) / BLOCK
     loss, ranked = request.acquisition(box, box.within(xp.concatenate([hypercube, *spread_out[4:11]])))
 
-    candidates = spread_out[: 2 if goal == "explore" else 8]
-    if goal == "minimize":
-        candidates = xp.concatenate([around(ranked, uniform[:4]), candidates[4:]])
+    candidates = spread_out[: 2 if broad else 8]
+    if ranked is not None:
+        half = len(candidates) // 2
+        candidates = xp.concatenate([around(ranked, uniform[:half]), candidates[half:]])
     losses = stages.each(loss, candidates)
-    if goal == "explore":
+    if broad:
         best = _by_cross_entropy(loss, candidates, losses, spread_out[-min(4 + d // 4, 12) :])
     else:
         best = on_host(by_descent(loss, candidates, losses, np.zeros(d, bool)))

@@ -1,48 +1,55 @@
-"""A loop's runs on disk, as one JSON object."""
+"""A study's ledger on disk, as one JSON object."""
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from jaxsurr.loops.ledger import Ledger, Run
 from jaxsurr.saving.files import write_atomically
 from jaxsurr.saving.versions import Upgrade, current_version, is_newer, upgraded
 
 _FORMAT = "jaxsurr checkpoint"
 
-# Entry i turns the JSON of version i + 1 into that of the next. A key that `Checkpoint.identity` gains must
-# be filled in there, or an older file would be refused as another problem's.
-UPGRADES: list[Upgrade] = []
+
+def _from_format_1(whole: dict[str, Any]) -> dict[str, Any]:
+    """Its runs gain ids, in order. Its outputs were an objective and constraints, or else all explored."""
+    problem = dict(whole["problem"])
+    outputs, constraints = problem.pop("outputs"), problem.pop("constraints")
+    problem |= {
+        "roles": ["minimize"] + [[None, 0.0]] * constraints if outputs else None,
+        "names": None,
+        "costs": None,
+        "space": problem.get("space"),
+        "given": [run[:3] for run in problem["given"]],
+    }
+    planned = [{"x": x, "y": None, "failure": None, "round": whole["round"]} for x in whole["planned"]]
+    runs = [
+        run | {"id": id, "solver": -1, "asked": id < len(whole["runs"]), "earlier": []}
+        for id, run in enumerate(whole["runs"] + planned)
+    ]
+    return {"problem": problem, "runs": runs[: len(whole["runs"])], "pending": runs[len(whole["runs"]) :]}
 
 
-class Run(NamedTuple):
-    """A finished run: its outputs, or else why it failed."""
-
-    x: list[float]
-    y: list[float] | None
-    failure: str | None
-    round: int
+# Entry i turns the JSON of version i + 1 into that of the next. A key that `Ledger.identity` gains must be
+# filled in there, or an older file would be refused as another problem's.
+UPGRADES: list[Upgrade] = [_from_format_1]
 
 
-class Checkpoint(NamedTuple):
-    """What a file holds."""
-
-    identity: dict[str, Any]  # what tells this problem from others
-    runs: list[Run]
-    planned: list[list[float]]
-    round: int  # of the planned points
-
-
-def parse(path: Path, contents: bytes) -> Checkpoint:
-    """The checkpoint in the contents of a file of any version so far."""
+def parse(path: Path, contents: bytes) -> Ledger:
+    """The ledger in the contents of a file of any version so far."""
     try:
         whole = json.loads(contents)
         if whole["format"] != _FORMAT:
             raise KeyError("format")
         if not is_newer(whole["version"], UPGRADES):
             whole = upgraded(whole, whole["version"], UPGRADES)
-            runs = [Run(run["x"], run["y"], run["failure"], run["round"]) for run in whole["runs"]]
-            return Checkpoint(whole["problem"], runs, whole["planned"], whole["round"])
+            finished, pending = (
+                tuple(Run(**run | {"earlier": tuple(run["earlier"])}) for run in whole[part])
+                for part in ("runs", "pending")
+            )
+            return Ledger(whole["problem"], finished, pending)
     except (KeyError, TypeError, ValueError):
         raise ValueError(
             f"{path} is damaged, or is not a jaxsurr checkpoint; it has been left as it is"
@@ -52,50 +59,51 @@ def parse(path: Path, contents: bytes) -> Checkpoint:
     )
 
 
-def _serialised(checkpoint: Checkpoint) -> bytes:
+def _serialised(ledger: Ledger) -> bytes:
     whole = {
         "format": _FORMAT,
         "version": current_version(UPGRADES),
-        "problem": checkpoint.identity,
-        "round": checkpoint.round,
-        "planned": checkpoint.planned,
-        "runs": [
-            {"x": run.x, "y": run.y, "failure": run.failure, "round": run.round} for run in checkpoint.runs
-        ],
+        "problem": ledger.identity,
+        "runs": [run._asdict() for run in ledger.finished],
+        "pending": [run._asdict() for run in ledger.pending],
     }
     return json.dumps(whole, allow_nan=False).encode()
 
 
 class CheckpointFile:
-    """The file of one loop, which never overwrites what another program wrote."""
+    """The file of one study, which never overwrites what it has not read."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()  # a simulator may change folder
-        self._known = [self._stored()]
+        self._known = [b""]
 
     def _stored(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
 
-    def resumed(self, identity: dict[str, Any]) -> Checkpoint | None:
-        """What the file held, if anything. It must be of the problem with this identity."""
-        if not self._known[0]:
-            return None
-        stored = parse(self.path, self._known[0])
-        if differences := [name for name in identity if stored.identity.get(name) != identity[name]]:
+    def read(self, own: Ledger) -> Ledger:
+        """What the file holds, which must be of the problem of one's `own` ledger; or if nothing, that one."""
+        if not (contents := self._stored()):
+            return own
+        stored = parse(self.path, contents)
+        differences = [name for name, value in own.identity.items() if stored.identity.get(name) != value]
+        # Results that all had the wrong form are of use once the outputs are declared to suit them.
+        if set(differences) - {"roles", "names"} or differences and len(stored.failed) < len(stored.finished):
+            named = {"roles": "objectives, constraints or outputs", "names": "the outputs' names"}
             raise ValueError(
                 f"{self.path} is the checkpoint of another problem, "
-                f"which differs in: {', '.join(differences)}. "
+                f"which differs in: {', '.join(named.get(name, name) for name in differences)}. "
                 "It has been left as it is. Choose another path; js.read_checkpoint gives you its runs."
             )
-        return stored
+        self._known = [contents]
+        return replace(stored, identity=own.identity)
 
-    def write(self, checkpoint: Checkpoint) -> None:
+    def write(self, ledger: Ledger) -> None:
         """Replace the file's contents."""
         if self._stored() not in (b"", *self._known):
             raise RuntimeError(
                 f"{self.path} was changed by another program, so this loop has stopped writing to it"
             )
-        contents = _serialised(checkpoint)
+        contents = _serialised(ledger)
         self._known.append(contents)  # an interruption may leave either the old or the new on disk
         write_atomically(self.path, contents)
         self._known = [contents]

@@ -1,6 +1,7 @@
 """Where to run next: the points of a box at which a criterion is highest."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -8,35 +9,32 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
-from jaxsurr import kernels, kriging
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress, stages
 from jaxsurr._jax.pytree import is_eager
-from jaxsurr._model.base import HasRuns, Model
+from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_model_with_runs, as_region, working
 from jaxsurr._model.compiled import BLOCK
 from jaxsurr._model.encoded import on_points
+from jaxsurr.criteria.base import Criterion, IntegratedError, OwnFunction
+from jaxsurr.criteria.improvement import Improvement
+from jaxsurr.criteria.pointwise import imse_reduction
 from jaxsurr.designs import Points
-from jaxsurr.loops.acquisition import Goal, Request
+from jaxsurr.loops.acquisition import Request
 from jaxsurr.loops.box_search import best_in_box
+from jaxsurr.loops.failures import failure_model
 from jaxsurr.loops.space_search import among, best_candidate, best_in_space
 from jaxsurr.space.box import Box
 from jaxsurr.space.sampling import seed_of
 from jaxsurr.space.space import Space
 
+Goal = Literal["explore", "minimize"] | Criterion | Callable[[Model, Array], Array]
+
 # Intervals wide enough to hold make plain expected improvement wander, so it sees half their width.
 BOLDNESS = 0.5
 
+MOST_OBJECTIVES = 4  # beyond which the boxes of a front, and the front itself, grow too fast
 MOST_PENDING = 1000  # points of one batch, each of which is conditioned on all before it
-
-_ROUGH = kernels.matern(1.5)
-
-
-def _failure_model(model: HasRuns, failed: Array) -> Model:
-    """A model that is 1 at failed runs and −1 at the others. Where a point did both, it failed."""
-    x = np.concatenate([failed, np.asarray(model.runs.x)[np.asarray(model.runs.mask) > 0]])
-    label = np.where(np.arange(len(x)) < len(failed), 1.0, -1.0)
-    return on_points(kriging.fit(x, label, _ROUGH, noise=1e-4, space=model.space, dtype=model.schema.dtype))
 
 
 def _offered(
@@ -53,6 +51,77 @@ def _offered(
     return points[~among(points, failed)]
 
 
+def check_objectives(count: object) -> int:
+    """A user's number of objectives."""
+    if (checked := checks.count("objectives", count)) > MOST_OBJECTIVES:
+        raise ValueError(
+            f"{count} objectives are above the limit of {MOST_OBJECTIVES}. Make the others constraints."
+        )
+    return checked
+
+
+def checked_reference(reference: ArrayLike | None, objectives: int) -> Any:
+    """A user's reference point, with NaN where it is left to the default."""
+    values = np.array([None] * objectives if reference is None else reference, float)
+    if values.shape != (objectives,) or np.isinf(values).any():
+        raise ValueError(f"reference must have a number for each of {objectives} objectives; got {reference}")
+    return values
+
+
+def _criterion(
+    goal: Goal,
+    model: Model,
+    objectives: int,
+    constraints: int,
+    reference: ArrayLike | None,
+    boldness: ArrayLike,
+) -> Criterion:
+    """A user's goal, checked."""
+    outputs, dtype = len(model.schema.outputs), model.schema.dtype
+    if not (callable(goal) or isinstance(goal, Criterion) or goal in ("explore", "minimize")):
+        raise ValueError(
+            f"goal must be 'explore', 'minimize', a criterion or a function (model, x); got {goal!r}"
+        )
+    objectives = check_objectives(objectives)
+    if objectives + constraints != (outputs if goal == "minimize" else 1) or constraints < 0:
+        raise ValueError(
+            "goal='minimize' takes a model of the objectives followed by the constraints, and other goals take "
+            f"neither; got objectives={objectives} and constraints={constraints} for a model of {outputs} output(s)"
+        )
+    if goal == "minimize":
+        boldness, one = checks.number("boldness", boldness, dtype), np.ones((), dtype)
+        return Improvement(boldness, one, objectives, checked_reference(reference, objectives))  # type: ignore[arg-type]
+    if goal == "explore" or goal is imse_reduction:
+        return IntegratedError()
+    return goal if isinstance(goal, Criterion) else OwnFunction(goal)  # type: ignore[arg-type]
+
+
+def proposals(
+    request: Request,
+    region: Box | Space,
+    count: int,
+    key: Array,
+    pending: Any,
+    failed: Any,
+    offered: np.ndarray | None = None,
+) -> Any:
+    """Encoded points (count, d), each the best given those that are pending and those before it."""
+    model, chosen, first = request.model, list(pending), len(pending)
+    slots, dtype = -(-(first + count - 1) // BLOCK) * BLOCK, model.schema.dtype
+    with working(f"Proposing {count} run{'s' * (count > 1)}", model.width):
+        for turn in progress.steps(range(first, first + count)):
+            if slots:  # empty ones are masked, so that a whole batch shares one compilation
+                points = stages.stack(chosen + [model.sites[0]] * (slots - turn)).astype(dtype)
+                request = request.replace(pending=(points, (np.arange(slots) < turn).astype(dtype)))
+            if offered is not None:
+                chosen.append(best_candidate(request, region, offered, seed_of(key, turn)))
+            elif isinstance(region, Box):
+                chosen.append(best_in_box(request, region, key, turn))
+            else:
+                chosen.append(best_in_space(request, region, failed, seed_of(key, turn)))
+    return stages.stack(chosen[first:])
+
+
 def propose(
     model: Model,
     bounds: Bounds | None = None,
@@ -60,7 +129,9 @@ def propose(
     *,
     key: Array,
     goal: Goal = "explore",
+    objectives: int = 1,
     constraints: int = 0,
+    reference: ArrayLike | None = None,
     pending: ArrayLike | None = None,
     failed: ArrayLike | None = None,
     boldness: ArrayLike = BOLDNESS,
@@ -77,8 +148,13 @@ def propose(
             `js.Space`. By default, and for names left out, it is the model's space, or else the range of the
             runs.
         goal: "explore" lowers the integrated MSE of all the outputs; "minimize" seeks the lowest y, by
-            expected improvement. A JAX function from a model and points (m, d) to (m,) is maximised.
-        constraints: under "minimize", the number of outputs after the first, which must each be at most zero.
+            expected improvement. A `js.criteria.Criterion`, or a JAX function from a model and points (m, d)
+            to (m,), is maximised.
+        objectives: under "minimize", how many of the first outputs are minimised. With two to four, the
+            improvement is that of the hypervolume.
+        constraints: under "minimize", the number of outputs after those, which must each be at most zero.
+        reference: for several objectives, the worst value of each that is of any use. By default, and where
+            it is None, that lies a little beyond the present front.
         pending: points whose runs are under way.
         failed: points whose runs failed. Proposals keep to where success is more likely than not.
         boldness: under "minimize", a scale on the objective's standard deviation. One is plain expected
@@ -91,15 +167,7 @@ def propose(
     """
     region, model = as_region(as_model_with_runs(model), bounds), on_points(as_model_with_runs(model))
     schema, count = model.schema, checks.count("count", count)
-    if not callable(goal) and goal not in ("explore", "minimize"):
-        raise ValueError(f"goal must be 'explore', 'minimize' or a function (model, x); got {goal!r}")
-    outputs = len(schema.outputs)
-    if constraints != (outputs - 1 if goal == "minimize" else 0):
-        raise ValueError(
-            "goal='minimize' takes a model of the objective followed by each constraint, and other goals "
-            f"take no constraints; got constraints={constraints} for a model of {outputs} output(s)"
-        )
-    boldness = checks.number("boldness", boldness, schema.dtype)
+    criterion = _criterion(goal, model, objectives, constraints, reference, boldness)
     pending, failed = (
         checks.points([] if x is None else x, schema, name)[0]
         for name, x in (("pending", pending), ("failed", failed))
@@ -109,29 +177,12 @@ def propose(
             f"{len(pending) + count:,} proposed and pending points are above the limit of {MOST_PENDING:,}. "
             "For so many at once, use js.designs.latin_hypercube or sobol."
         )
-    needs_values = len(failed) or candidates is not None or isinstance(region, Space)
+    needs_values = len(failed) or candidates is not None or isinstance(region, Space) or objectives > 1
     if needs_values and not is_eager(model, failed, pending, key):
         raise ValueError(
-            "with failed=, candidates= or a space, js.propose cannot be used under jit, vmap or grad"
+            "with failed=, candidates=, objectives= or a space, js.propose cannot be used under jit, vmap or grad"
         )
-    failure = _failure_model(model, failed) if len(failed) else None
+    request = Request(model, criterion, failure_model(model, failed) if len(failed) else None)
     offered = None if candidates is None else _offered(candidates, model, region, bounds is not None, failed)
-
-    chosen, first = list(pending), len(pending)
-    slots = -(-(first + count - 1) // BLOCK) * BLOCK
-    with working(f"Proposing {count} run{'s' * (count > 1)}", model.width):
-        for turn in progress.steps(range(first, first + count)):
-            # Empty slots are masked, so that a whole batch shares one compilation.
-            waiting: Any = None
-            if slots:
-                points = stages.stack(chosen + [model.sites[0]] * (slots - turn)).astype(schema.dtype)
-                waiting = points, (np.arange(slots) < turn).astype(schema.dtype)
-            request = Request(model, waiting, failure, boldness, goal)  # type: ignore[arg-type]
-            if offered is not None:
-                chosen.append(best_candidate(request, region, offered, seed_of(key, turn)))
-            elif isinstance(region, Box):
-                chosen.append(best_in_box(request, region, key, turn))
-            else:
-                chosen.append(best_in_space(request, region, failed, seed_of(key, turn)))
-    points = stages.stack(chosen[first:])
+    points = proposals(request, region, count, key, pending, failed, offered)
     return region.decode(points) if isinstance(region, Space) else jax.device_put(points)

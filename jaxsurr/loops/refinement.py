@@ -13,31 +13,33 @@ from jaxsurr import _checks as checks
 from jaxsurr import criteria, ensemble
 from jaxsurr._model.base import Model
 from jaxsurr._model.schema import Schema
-from jaxsurr.loops.adaptive import Fit
+from jaxsurr.loops.brief import Fit
+from jaxsurr.loops.campaign import Campaign
 from jaxsurr.loops.history import History
-from jaxsurr.loops.runner import Simulator, run_loop
-from jaxsurr.loops.study import Study, given_runs
+from jaxsurr.loops.ledger import Ledger, given_runs
+from jaxsurr.loops.roles import Roles
+from jaxsurr.loops.runner import Schedule, Simulator, run_loop
+from jaxsurr.loops.strategy import SPENT, Plan, Strategy
 from jaxsurr.space.inference import for_a_fit
 from jaxsurr.space.space import Space
 
 
 @dataclass
-class _Refinement:
-    design: Any
+class _Refinement(Strategy):
+    space: Space | None
+    budget: float
+    design: Plan
     candidates: Callable[[np.ndarray], np.ndarray]
     tol: float
     fit: Fit
     measure: Callable[[Model, np.ndarray], ArrayLike]
     stop: Callable[[Model], object] | None
-    model: Any = None
 
-    def first(self) -> Any:
-        return self.design
-
-    def next(self, study: Study, left: int) -> Any:
-        x, y, succeeded = study.table()
+    def next(self, ledger: Ledger, count: int) -> Plan | str:
+        table, left = ledger.table(by_id=True), int(self.left(ledger))
+        x, y, succeeded = table.x, table.y, table.succeeded
         self.model = self.fit(
-            for_a_fit(study.space, x[succeeded]), y[succeeded, 0] if y.shape[1] == 1 else y[succeeded]
+            for_a_fit(self.space, x[succeeded]), y[succeeded, 0] if y.shape[1] == 1 else y[succeeded]
         )
         if self.stop is not None and self.stop(self.model):
             return "met the stopping rule"
@@ -50,7 +52,7 @@ class _Refinement:
         order = [row for row in order if (np.abs(x - points[row]) > rounding).any(1).all()]
         if not order:
             return "no candidate exceeds tol"
-        return points[order[:left]] if left else "spent its budget"
+        return (points[order[:left]], -1) if left > 0 else SPENT
 
 
 def refine(
@@ -66,6 +68,8 @@ def refine(
     budget: int = 1000,
     space: Space | None = None,
     executor: Executor | None = None,
+    timeout: float | None = None,
+    retry: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
     label: str = "",
     progress: bool = True,
@@ -106,8 +110,11 @@ def refine(
         "label": str(label),
         "design": x.tolist(),
         "inputs": schema.inputs,
-        "outputs": None,
+        "roles": None,
+        "names": None,
+        "costs": None,
+        "given": [] if y is None else given_runs(x, y, schema.inputs, space, Roles(None)),
     }
-    identity |= {"constraints": 0, "given": [] if y is None else given_runs(x, y, schema.inputs, space)}
-    strategy = _Refinement(x if y is None else [], offered, tol, fit, measure, stop)
-    return run_loop(strategy, Study(identity, checkpoint, space), simulator, budget, executor, progress)
+    schedule = Schedule(1, None, executor, timeout, retry, progress).checked()
+    strategy = _Refinement(space, budget, (x if y is None else [], -1), offered, tol, fit, measure, stop)
+    return run_loop(Campaign(strategy, identity, checkpoint), [simulator], schedule)

@@ -1,13 +1,15 @@
-"""Keeping the model of `js.fit` up to date as runs arrive, with few fits and fewer compilations."""
+"""Keeping a study's model up to date as runs arrive, with few fits and fewer compilations."""
 
 from typing import Any
 
 import numpy as np
 
+from jaxsurr import ensemble
 from jaxsurr._model.padding import capacity
 from jaxsurr._model.prediction import predict
 from jaxsurr._model.updating import update
-from jaxsurr.ensemble import fit
+from jaxsurr.loops.brief import Fit
+from jaxsurr.space.inference import for_a_fit
 from jaxsurr.space.space import Space
 
 _GROWTH = 1.08  # in the number of runs, after which the parameters are estimated again
@@ -15,40 +17,62 @@ _SURPRISE = 3.0  # or at once, after a run this many standard deviations from it
 
 
 class Refitter:
-    """A model of a growing list of runs, which will number at most `most`."""
+    """A model of a growing list of runs, which will number about `most`: by `js.fit`, or a user's `fit`."""
 
-    def __init__(self, most: int, space: Space | None) -> None:
-        self.most, self.space, self.fitted_rows = most, space, 0
+    def __init__(self, most: float, space: Space | None, fit: Fit | None) -> None:
+        self.most, self.space, self.fit, self.fitted_rows = most, space, fit, 0
         self.model: Any = None
+        self.rows: list[bytes] = []  # the runs that it holds
 
     def _capacity(self, rows: int) -> int:
         """The size at the end, or that divided by a power of 2.5, which is 15 times less work."""
-        size = float(max(self.most, rows))
+        size = float(max(self.most, rows) if np.isfinite(self.most) else rows)
         while size / 2.5 >= max(rows, 60):
             size /= 2.5
         return capacity(int(size))
 
-    def _updated(self, x: np.ndarray, y: np.ndarray) -> Any:
-        """The model with the further runs and the same parameters, or None if it needs new ones."""
+    def _updated(self, x: np.ndarray, y: np.ndarray, noise: np.ndarray | None) -> Any:
+        """The model with further runs and the same parameters, or None if it needs new ones."""
         model = self.model
-        if model is None or len(x) > min(_GROWTH * self.fitted_rows, len(model.runs.x)):
+        if model.schema.rows + len(x) > min(_GROWTH * self.fitted_rows, len(model.runs.x)):
             return None
-        for row in range(model.schema.rows, len(x)):
-            expected = predict(model, x[row], noisy=True)
-            if np.any((y[row] - np.asarray(expected.mean)) ** 2 > _SURPRISE**2 * np.asarray(expected.var)):
+        for point, values in zip(x, y, strict=True):
+            expected = predict(model, point, noisy=True)
+            if np.any((values - np.asarray(expected.mean)) ** 2 > _SURPRISE**2 * np.asarray(expected.var)):
                 return None
             try:
-                model = update(model, x[row : row + 1], y[row : row + 1])
+                model = update(
+                    model,
+                    point[None],
+                    values[None],
+                    noise=None if noise is None or not noise.any() else noise[None],
+                )
             except ValueError:
                 return None
         return model
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, afresh: bool = False) -> Any:
-        """The model of x (n, d) and y (n, k), which begin with the runs of the last call."""
-        model = None if afresh and len(x) > self.fitted_rows else self._updated(x, y)
+    def _fitted(self, x: np.ndarray, y: np.ndarray, noise: np.ndarray | None) -> Any:
+        if self.fit is not None:
+            return self.fit(for_a_fit(self.space, x), y)
+        rows = np.arange(self._capacity(len(x)))
+        x, y, used = x[rows % len(x)], y[rows % len(x)], rows < len(x)
+        known: Any = noise if noise is None else np.broadcast_to(noise, y.shape) if noise.any() else 0.0
+        model = ensemble.fit(x, y, known, mask=used, space=self.space)
+        return model.replace(schema=model.schema._replace(rows=int(used.sum())))
+
+    def __call__(self, x: np.ndarray, y: np.ndarray, noise: np.ndarray | None, afresh: bool = False) -> Any:
+        """The model of x (n, d) and y (n, k), with any known `noise` (k,). Only `afresh` keeps their order."""
+        rows, model = [row.tobytes() for row in np.c_[x, y]], None
+        if y.shape[1] == 1:
+            y, noise = y[:, 0], None if noise is None else np.asarray(noise[0])
+        if rows == self.rows and (len(rows) == self.fitted_rows or not afresh):
+            return self.model
+        known = set(self.rows)
+        new = np.array([row not in known for row in rows])
+        if self.rows and self.fit is None and not afresh and len(rows) - new.sum() == len(self.rows):
+            model = self._updated(x[new], y[new], noise)
         if model is None:
-            rows = np.arange(self._capacity(len(x)))
-            model = fit(x[rows % len(x)], y[rows % len(x)], mask=rows < len(x), space=self.space)
-            model, self.fitted_rows = model.replace(schema=model.schema._replace(rows=len(x))), len(x)
-        self.model = model
-        return model
+            self.model, self.rows, self.fitted_rows = self._fitted(x, y, noise), rows, len(rows)
+        else:
+            self.model, self.rows = model, self.rows + [rows[row] for row in np.flatnonzero(new)]
+        return self.model

@@ -1,138 +1,294 @@
 """The loop itself: plan, run and record, and hand back the runs whatever goes wrong."""
 
 import logging
-from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
-from typing import Any, Protocol
+import queue
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
+from jaxsurr import _checks as checks
 from jaxsurr._jax.progress import task
+from jaxsurr.loops.campaign import Campaign
 from jaxsurr.loops.history import History
-from jaxsurr.loops.study import Study
+from jaxsurr.loops.ledger import Ledger, Run
+from jaxsurr.loops.proposal import MOST_PENDING
 
 Simulator = Callable[[Any], Any]  # of a point (d,); with a space, of a dict
 
 # Not warnings, which a filter can turn into exceptions that would lose the runs.
 _log = logging.getLogger("jaxsurr")
 
+_LOST_WORKER = "KilledWorker", "CommClosedError", "FutureCancelledError"  # Dask's errors
+_MISSHAPEN = 3  # results of the wrong form, with no good one, that stop a loop; two, if they differ
 
-class Strategy(Protocol):
-    """How a loop chooses its runs."""
 
-    model: Any
+class Schedule(NamedTuple):
+    """How runs are made."""
 
-    def first(self) -> Any:
-        """The first design (q, d)."""
+    batch: int = 1
+    workers: int | None = None
+    executor: Executor | None = None
+    timeout: float | None = None
+    retry: bool = False
+    progress: bool = True
 
-    def next(self, study: Study, left: int) -> Any:
-        """At most `left` further points (q, d), or the reason to stop. It leaves `model` up to date."""
+    def checked(self) -> "Schedule":
+        if self.executor is not None and not hasattr(self.executor, "submit"):
+            raise TypeError(f"executor must be a concurrent.futures.Executor; got {self.executor!r}")
+        for name, value in ("batch", self.batch), ("workers", 1 if self.workers is None else self.workers):
+            if checks.count(name, value) > MOST_PENDING:
+                raise ValueError(f"{name} must be at most {MOST_PENDING:,}; got {value:,}")
+        if self.workers and self.batch > 1:
+            raise ValueError(
+                "pass workers=, to start each run as one ends, or batch=, to wait for all; not both"
+            )
+        timeout = checks.number("timeout", self.timeout, "float64")
+        return self._replace(timeout=None if timeout is None else float(timeout))
+
+    @property
+    def at_once(self) -> int:
+        """How many runs are made at the same time."""
+        return self.workers or self.batch
+
+
+def _within(seconds: float, simulator: Simulator, point: Any) -> Any:
+    """A simulator's result, unless it is late. Its thread is then left behind, which frees the worker."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(simulator(point))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    if not wait([future], seconds).done:
+        raise TimeoutError(f"the run took more than {seconds:g} s")
+    return future.result()
+
+
+def _is_interruption(error: BaseException) -> bool:
+    """Whether an error says nothing about the point: Ctrl-C, here or in a solver's process, or a lost worker."""
+    return (
+        not isinstance(error, Exception)
+        or isinstance(error, BrokenExecutor | CancelledError)
+        or type(error).__name__ in _LOST_WORKER
+        or getattr(error, "returncode", None) in (-signal.SIGINT, 128 + signal.SIGINT)
+    )
+
+
+class _Hopeless(Exception):
+    """No run has succeeded, and none is likely to."""
 
 
 class _Runner:
-    """Runs a study's planned points, and records each as it finishes."""
+    """Makes a campaign's planned runs. Each is recorded, and the next started, by the thread that sees it end."""
 
-    def __init__(self, simulator: Simulator, executor: Executor | None, study: Study, bar: tqdm) -> None:
-        self.simulator, self.executor, self.study, self.bar = simulator, executor, study, bar
-        self.under_way: dict[Future[Any], list[float]] = {}
+    def __init__(
+        self, campaign: Campaign, simulators: Sequence[Simulator], schedule: Schedule, bar: tqdm
+    ) -> None:
+        self.campaign, self.simulators, self.schedule, self.bar = campaign, simulators, schedule, bar
+        self.lock = threading.RLock()
+        self.under_way: dict[int, Future[Any]] = {}
+        self.events: queue.Queue[int | BaseException] = (
+            queue.Queue()
+        )  # a finished run's id, or a cause to stop
+        self.unseen: set[int] = set()  # finished runs that the loop has not yet heard of
         self.first_error: BaseException | None = None
-        self.count = 0
+        self.stopping, self.count = False, 0
 
-    def _record(self, point: list[float], result: object, error: BaseException | None) -> None:
-        self.study.record(point, result, error)
-        self.first_error, self.count = self.first_error or error, self.count + 1
-        self.study.save()
-        if failures := sum(run.failure is not None for run in self.study.made):
-            self.bar.set_postfix(failed=failures, refresh=False)
-        self.bar.update()
+    def _record(self, run: Run, outcome: Callable[[], Any]) -> None:
+        try:
+            ended = run._replace(asked=True).ended(outcome(), self.campaign.ledger.roles)
+        except Exception as error:
+            if _is_interruption(error):
+                raise
+            ended = run._replace(asked=True, failure=f"{type(error).__name__}: {error}")
+            self.first_error = self.first_error or error
+        with self.lock:
+            self.unseen.add(run.id)
+            self.count += 1
+            self.campaign.change(lambda ledger: ledger.finishing(ended))
+            if failures := len(self.campaign.ledger.failed):
+                self.bar.set_postfix(failed=failures, refresh=False)
+            self.bar.update(self.campaign.ledger.cost([ended]))
 
-    def _collect(self, future: Future[Any]) -> None:
-        point, error = self.under_way.pop(future), future.exception()
-        # An interrupted worker or a broken pool says nothing about the point, which stays planned.
-        if isinstance(error, KeyboardInterrupt | BrokenExecutor):
-            raise error
-        self._record(point, None if error else future.result(), error)
-
-    def run(self, most: int) -> None:
-        """Run up to so many of the planned points."""
-        for point in self.study.planned[:most]:
-            if self.executor is not None:
-                self.under_way[self.executor.submit(self.simulator, self.study.argument(point))] = point
-                continue
+    def _ended(self, run: Run, future: Future[Any]) -> None:
+        with self.lock:
             try:
-                result, error = self.simulator(self.study.argument(point)), None
-            except Exception as raised:
-                result, error = None, raised
-            self._record(point, result, error)
-        for future in as_completed(list(self.under_way)):
-            self._collect(future)
+                self._record(run, future.result)
+                self.events.put(run.id)
+            except BaseException as error:
+                self.stopping = True
+                self.events.put(error)
+            del self.under_way[run.id]
 
-    def wind_down(self) -> None:
+    def _call(self, run: Run) -> tuple[Any, ...]:
+        call = self.simulators[run.solver], self.campaign.argument(run)
+        return (_within, self.schedule.timeout, *call) if self.schedule.timeout else call
+
+    def _refill(self, _: Future[Any]) -> None:
+        try:
+            if self.schedule.workers and not _is_misshapen(self.campaign.ledger):
+                self._submit()
+        except RuntimeError as error:  # of a pool that has been shut down
+            self.events.put(error)
+
+    def _submit(self) -> None:
+        with self.lock:
+            while not self.stopping and len(self.under_way) < (self.schedule.workers or MOST_PENDING):
+                runs = [run for run in self.campaign.waiting() if run.id not in self.under_way]
+                if not runs:
+                    return
+                self.campaign.change(lambda ledger, id=runs[0].id: ledger.asking([id]))  # type: ignore[misc]
+                future = self.under_way[runs[0].id] = self.schedule.executor.submit(*self._call(runs[0]))  # type: ignore[union-attr]
+                future.add_done_callback(partial(self._ended, runs[0]))
+                future.add_done_callback(self._refill)
+
+    def _hear(self, block: bool) -> None:
+        """Take in what has happened, and with `block` wait until something has."""
+        while block or not self.events.empty():
+            if isinstance(event := self.events.get(), BaseException):
+                raise event
+            self.unseen.discard(event)
+            block = False
+
+    def run(self) -> str:
+        """Go on until the strategy gives a reason to stop."""
+        campaign, schedule, reason = self.campaign, self.schedule, None
+        if schedule.workers:
+            self._submit()
+            campaign.strategy.rehearse(campaign.ledger)
+        while True:
+            with self.lock:
+                self._hear(False)
+                if _is_misshapen(campaign.ledger):
+                    raise _Hopeless
+                if schedule.executor is not None:
+                    self._submit()
+                busy, waiting = len(self.under_way), campaign.waiting()
+            if waiting and schedule.executor is None:
+                self._record(waiting[0], partial(*self._call(waiting[0])))
+                self.unseen.clear()
+            elif busy and (reason or busy >= (schedule.workers or 1) or _has_no_success(campaign.ledger)):
+                self._hear(True)
+            elif _is_hopeless(campaign):
+                raise _Hopeless
+            elif (reason := campaign.plan(1 if schedule.workers else schedule.batch)) and not busy:
+                return reason
+
+    def wind_down(self, interrupted: bool) -> None:
         """Cancel the runs that have not started, and keep what the others give."""
-        started = [future for future in self.under_way if not future.cancel()]
-        if not all(future.done() for future in started):
+        with self.lock:
+            self.stopping, futures = True, list(self.under_way.values())
+        # Other executors, such as Dask's, may cancel a run that is under way, and never say that one is.
+        tells = isinstance(self.schedule.executor, ThreadPoolExecutor | ProcessPoolExecutor)
+        if tells or any(future.running() for future in futures):
+            futures = [future for future in futures if not future.cancel()]
+        if not all(future.done() for future in futures):
             _log.warning("jaxsurr is waiting for the runs under way. Press Ctrl-C to abandon them.")
         try:
-            for future in as_completed(started):
-                try:
-                    self._collect(future)
-                except (Exception, KeyboardInterrupt):
-                    continue  # the cause of stopping, met again
-            self.study.save()
-        except (Exception, KeyboardInterrupt) as error:
+            while self.under_way:
+                self.events.get()
+                with self.lock:  # which the thread that sent it holds until its run is off the list
+                    pass
+        except KeyboardInterrupt:
+            for future in futures:
+                future.cancel()
+        # Whatever stopped the loop may also have stopped the solvers, so their failures prove nothing.
+        doubtful = self.unseen & set(self.campaign.ledger.failed) if interrupted else ()
+        try:
+            self.campaign.change(lambda ledger: _taken_back(ledger.retrying(doubtful, remember=False)))
+        except Exception as error:
             _log.warning("jaxsurr stopped recording: %r", error)
 
 
-def _hopeless(study: Study, left: int) -> bool:
-    """Whether the whole first design has failed; or, if given runs took its place, the whole budget."""
-    if not study.made or not all(run.failure for run in study.made):
+def _taken_back(ledger: Ledger) -> Ledger:
+    return ledger.asking([run.id for run in ledger.pending], False)
+
+
+def _has_no_success(ledger: Ledger) -> bool:
+    return 0 < len(ledger.finished) == len(ledger.failed)
+
+
+def _is_misshapen(ledger: Ledger) -> bool:
+    """Whether the results so far have the wrong form, unlike an error code, which is always the same."""
+    if not _has_no_success(ledger):
         return False
-    return not left or all(run.failure for run in study.runs) or study.round == 0 and len(study.made) > 2
+    wrong = [
+        why
+        for run in ledger.finished
+        if "instead of" in (why := ledger.failure(run) or "") or ", but " in why
+        if not run.raised
+    ]
+    return len(wrong) >= _MISSHAPEN or len(set(wrong)) > 1
 
 
-def run_loop(
-    strategy: Strategy,
-    study: Study,
-    simulator: Simulator,
-    budget: int,
-    executor: Executor | None,
-    progress: bool,
-) -> History:
-    """Follow a strategy until it stops, which it must once the study has made `budget` runs."""
-    if not callable(simulator):
-        raise TypeError(f"simulator must be a function from one point (d,) to its result; got {simulator!r}")
-    if executor is not None and not hasattr(executor, "submit"):
-        raise TypeError(f"executor must be a concurrent.futures.Executor; got {executor!r}")
-    if not study.planned and all(run.failure for run in study.made):
-        study.made = []  # if every run failed, start again: the simulator may have been mended
-        study.plan(strategy.first(), 0)
-    study.save()
+def _is_hopeless(campaign: Campaign) -> bool:
+    """Whether the whole first design has failed; or, if given runs took its place, the whole budget."""
+    ledger = campaign.ledger
+    first_design = len(ledger.finished) > 2 and not any(run.round for run in ledger.finished)
+    return _has_no_success(ledger) and (
+        first_design or campaign.strategy.left(ledger) < 1 or all(run.failure for run in ledger.given)
+    )
 
-    # This bar stands for those of the fits and proposals within.
-    with tqdm(total=budget, initial=len(study.made), unit="run", disable=not progress) as bar, task(None):
-        runner = _Runner(simulator, executor, study, bar)
+
+def _opened(campaign: Campaign, retry: bool) -> None:
+    """Take up any checkpoint. If every run in it failed, try them again: the simulator may have been mended."""
+    campaign.read()
+    again = campaign.ledger.failed if retry or _has_no_success(campaign.ledger) else []
+    campaign.change(lambda ledger: _taken_back(ledger.retrying(again, remember=False)))
+
+
+def run_loop(campaign: Campaign, simulators: Sequence[Simulator], schedule: Schedule) -> History:
+    """Follow a campaign's strategy until it stops, which it must once its budget is spent."""
+    if not all(map(callable, simulators)):
+        raise TypeError(f"simulator must be a function from one point (d,) to its result; got {simulators!r}")
+    _opened(campaign, schedule.retry)
+    strategy, spent = campaign.strategy, campaign.ledger.cost(campaign.ledger.finished)
+    with ExitStack() as stack:
+        if schedule.workers and schedule.executor is None:
+            schedule = schedule._replace(executor=(pool := ThreadPoolExecutor(schedule.workers)))
+            stack.callback(pool.shutdown, wait=False)
+        unit = "run" if len(simulators) == 1 else "cost"
+        bar = stack.enter_context(
+            tqdm(total=strategy.budget, initial=spent, unit=unit, disable=not schedule.progress)
+        )
+        stack.enter_context(task(None))  # that bar stands for those of the fits and proposals within
+        runner = _Runner(campaign, simulators, schedule, bar)
         try:
-            while True:
-                runner.run(max(budget - len(study.made), 0))
-                left = max(budget - len(study.made), 0)
-                if _hopeless(study, left):
-                    break
-                points = strategy.next(study, left)
-                if isinstance(points, str):
-                    return study.history(points, strategy.model)
-                study.plan(points, study.round + 1)
-        except (Exception, KeyboardInterrupt) as error:
-            runner.wind_down()
-            if isinstance(error, Exception) and not runner.count:
+            stopped = runner.run()
+            history = strategy.history(campaign.ledger, stopped)
+            for advice in history.advice:
+                _log.warning(advice)
+            return history
+        except _Hopeless:
+            runner.wind_down(False)
+        except BaseException as error:
+            runner.wind_down(interrupted := _is_interruption(error))
+            if isinstance(error, SystemExit) or not (interrupted or runner.count):
                 raise
-            stopped = f"stopped by {error!r}" if isinstance(error, Exception) else "interrupted"
-            trace = error if isinstance(error, Exception) else None
-            _log.warning(
-                "jaxsurr was %s, and returns the %d runs so far.", stopped, len(study.runs), exc_info=trace
-            )
-            return study.history(stopped, strategy.model)
-    first = study.made[0]
-    where = first.x if study.space is None else study.argument(first.x)
-    raise RuntimeError(
-        f"all {len(study.made)} runs failed. At x = {where}: {first.failure}"
-    ) from runner.first_error
+            stopped = "interrupted" if isinstance(error, KeyboardInterrupt) else f"stopped by {error!r}"
+            runs, trace = len(campaign.ledger.table().runs), None if interrupted else error
+            _log.warning("jaxsurr was %s, and returns the %d runs so far.", stopped, runs, exc_info=trace)
+            return History(campaign.ledger, stopped, strategy.model, strategy.space)
+    ledger = campaign.ledger
+    failed = [run for run in ledger.finished if ledger.failure(run)]
+    where = failed[0].x if strategy.space is None else campaign.argument(failed[0])
+    raised = RuntimeError(f"all {len(failed)} runs failed. At x = {where}: {ledger.failure(failed[0])}")
+    raised.history = History(ledger, "all its runs failed", None, strategy.space)  # type: ignore[attr-defined]
+    raise raised from runner.first_error

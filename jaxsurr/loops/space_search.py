@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxsurr._model.compiled import BLOCK
-from jaxsurr.loops.acquisition import FROM_PENDING, FROM_RUNS, Acquisition, Request
+from jaxsurr.loops.acquisition import FROM_PENDING, Acquisition, Request
 from jaxsurr.loops.box_search import around, by_descent
 from jaxsurr.space.box import Box, ScaledBox
 from jaxsurr.space.sampling import sobol_sequence
@@ -14,6 +14,7 @@ from jaxsurr.space.variables import is_category
 
 _SPREAD = 4 * BLOCK  # points from the whole space, with which a search begins
 _GENERATIONS = 4
+_APART = 1e-7  # in the unit cube: points that are not the same
 _DESCENTS = 4  # from different values of the discrete inputs
 
 
@@ -60,7 +61,7 @@ def _unless_all_barred(loss: Acquisition, points: np.ndarray) -> tuple[Acquisiti
     if np.isfinite(losses := _losses(loss, points)).any():
         return loss, losses
     loss = loss.replace(
-        least_margin=np.full_like(loss.least_margin, -np.inf), clearance=loss.clearance.clip(max=FROM_RUNS)
+        least_margin=np.full_like(loss.least_margin, -np.inf), clearance=loss.clearance.clip(max=_APART)
     )
     return loss, _losses(loss, points)
 
@@ -72,7 +73,8 @@ def best_candidate(request: Request, region: Box | Space, candidates: np.ndarray
     spread: Any = np.resize(
         np.random.default_rng(seed).permutation(candidates), (_SPREAD, candidates.shape[1])
     )
-    loss, _ = request.acquisition(_scaled(region, candidates, candidates.dtype.name), spread, FROM_RUNS)
+    request = request.replace(clearance=min(request.clearance, _APART))
+    loss, _ = request.acquisition(_scaled(region, candidates, candidates.dtype.name), spread, _APART)
     return _least(candidates, _unless_all_barred(loss, candidates)[1])
 
 
@@ -83,9 +85,7 @@ def best_in_space(request: Request, space: Space, failed: Any, seed: list[int]) 
     unordered = np.array([is_category(each) for each in space.inputs.values()])
     box: Any = _scaled(space, np.transpose([each.ends for each in space.inputs.values()]), dtype)
     spread: Any = space.sample(_SPREAD, sobol_sequence(d, seed))
-    loss, ranked = request.acquisition(
-        box, spread.astype(dtype), FROM_RUNS if discrete.all() else FROM_PENDING
-    )
+    loss, ranked = request.acquisition(box, spread.astype(dtype), _APART if discrete.all() else FROM_PENDING)
 
     def valid(points: Any) -> np.ndarray:
         points = np.unique(space.snap(points), axis=0)
@@ -106,7 +106,7 @@ def best_in_space(request: Request, space: Space, failed: Any, seed: list[int]) 
         further = further[~among(further, points)]
         points, losses = np.r_[points, further], np.r_[losses, _losses(loss, further)]
 
-    if request.goal != "explore" and not discrete.all():
+    if not request.criterion.broad and not discrete.all():
         order = losses.argsort()
         firsts = np.sort(np.unique(points[order] * discrete, axis=0, return_index=True)[1])
         starts = np.resize(order[firsts] if discrete.any() else order[:: max(len(order) // 32, 1)], _DESCENTS)

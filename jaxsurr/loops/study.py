@@ -1,113 +1,147 @@
-"""The record of a loop's finished and planned runs."""
+"""`js.Study`: ask for runs, make them yourself, and tell their results."""
 
-import json
 import os
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from threading import RLock
+from typing import Any, NamedTuple
 
 import numpy as np
+from filelock import FileLock
+from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
-from jaxsurr.loops.checkpoint import Checkpoint, CheckpointFile, Run, parse
+from jaxsurr._checks.tables import Bounds
+from jaxsurr.loops.brief import Brief, Fit
+from jaxsurr.loops.campaign import Campaign
 from jaxsurr.loops.history import History
-from jaxsurr.saving.codec import Encoder, decode
-from jaxsurr.space.space import Space
+from jaxsurr.loops.ledger import Run
+from jaxsurr.loops.minimisation import Minimisation
+from jaxsurr.loops.proposal import MOST_PENDING
+from jaxsurr.loops.roles import Roles
+from jaxsurr.loops.strategy import Exploration
+
+
+class Trial(NamedTuple):
+    """A run to make: its id, its point as a simulator takes it, and with several solvers, which one."""
+
+    id: int
+    x: Any
+    solver: int
 
 
 class Study:
-    """The runs of one problem. With a `path`, it resumes from that file, and every change is written there.
+    """A study that is asked for runs and told their results, in any order, by any number of processes.
 
-    `identity` is JSON that tells problems apart. It holds at least "inputs", "outputs" (None if the first
-    run is to decide), "constraints" and "given", the runs that the loop starts from. With a `space`, points
-    are encoded.
+    Args:
+        bounds: as for `js.explore`.
+        outputs: "minimize" or "maximize" for one objective; "explore" for accuracy everywhere; or a dict from
+            each output's name to one of those words, "record" or limits (lower, upper).
+        path: the study's file, which the same call opens again. It is a checkpoint, as the loops write.
+        budget: if given, `ask` hands out no more, and the last runs refine rather than explore.
+
+    The other arguments are those of `js.minimize`.
     """
 
     def __init__(
-        self, identity: dict[str, Any], path: str | os.PathLike[str] | None = None, space: Space | None = None
+        self,
+        bounds: Bounds,
+        outputs: str | Mapping[str, Any] = "minimize",
+        *,
+        key: Array,
+        path: str | os.PathLike[str] | None = None,
+        budget: float | None = None,
+        reference: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
+        x: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+        noise: ArrayLike | None = None,
+        label: str = "",
+        fit: Fit | None = None,
     ) -> None:
-        identity = identity if space is None else identity | {"space": Encoder().encode(space)}
-        self.space, self.identity = space, json.loads(json.dumps(identity))
-        self.made: list[Run] = []
-        self.planned: list[list[float]] = []
-        self.round = 0
-        self.file = None if path is None else CheckpointFile(path)
-        if self.file is not None and (stored := self.file.resumed(self.identity)):
-            _, self.made, self.planned, self.round = stored
+        brief = Brief.of(bounds, Roles.of(outputs), key, budget, x, y, initial, fit, noise, costs)
+        seeks = len(brief.roles.signs) > 0
+        strategy = Minimisation(brief, initial, 1, reference) if seeks else Exploration(brief, initial, 1)
+        self._campaign = Campaign(strategy, brief.identity("minimize" if seeks else "explore", label), path)
+        file = self._campaign.file
+        self._lock: AbstractContextManager[Any] = FileLock(f"{file.path}.lock") if file else RLock()
+        with self._current() as campaign:
+            campaign.change(lambda ledger: ledger)
+
+    @contextmanager
+    def _current(self) -> Iterator[Campaign]:
+        """The study with all that other processes have told it, which they cannot change meanwhile."""
+        with self._lock:
+            self._campaign.read()
+            yield self._campaign
+
+    def _trial(self, run: Run) -> Trial:
+        solvers = len(self._campaign.ledger.identity["costs"] or [1])
+        return Trial(run.id, self._campaign.argument(run), run.solver % solvers)
+
+    def ask(self, count: int = 1) -> list[Trial]:
+        """The next runs, chosen with the pending ones in mind. There are fewer once the budget is spent."""
+        if checks.count("count", count) > MOST_PENDING:
+            raise ValueError(f"count must be at most {MOST_PENDING:,}; got {count:,}")
+        with self._current() as campaign:
+            while (short := count - len(campaign.waiting())) > 0 and not campaign.plan(short):
+                pass
+            runs = campaign.waiting()[:count]
+            campaign.change(lambda ledger: ledger.asking(run.id for run in runs))
+        return [self._trial(run) for run in runs]
+
+    def tell(self, id: int, y: Any = None, *, failure: str | None = None) -> None:
+        """Record a pending run's outputs, as a dict or in order; or why it failed. NaN is a failure too."""
+        if (y is None) == (failure is None):
+            raise ValueError("tell takes either the run's outputs, or failure= with the reason")
+        with self._current() as campaign:
+            ledger = campaign.ledger
+            if not (runs := [run for run in ledger.pending if run.id == id]):
+                told = any(run.id == id for run in ledger.finished)
+                raise ValueError(
+                    f"run {id} has been told already; if it failed, retry([{id}]) makes it pending again"
+                    if told
+                    else f"there is no run {id!r}; those pending are {[run.id for run in ledger.pending if run.asked]}"
+                )
+            ended = (
+                runs[0].ended(y, ledger.roles)
+                if failure is None
+                else runs[0]._replace(failure=f"told: {failure}")
+            )
+            sized = ended.y is not None and (len(ended.y) == ledger.width or not ledger.roles.each)
+            if failure is None and not sized and ended.y != [None]:
+                raise ValueError(f"run {id} {ledger.failure(ended)}; it is still pending")
+            campaign.change(lambda ledger: ledger.finishing(ended))
+
+    def retry(self, ids: Iterable[int] | None = None) -> None:
+        """Have `ask` hand out some failed or pending runs again; by default, all that failed."""
+        with self._current() as campaign:
+            ledger = campaign.ledger
+            chosen = set(ledger.failed if ids is None else np.ravel(list(ids)).tolist())
+            if others := chosen - {*ledger.failed, *(run.id for run in ledger.pending)}:
+                raise ValueError(f"the runs {sorted(others)} have neither failed nor are pending")
+            campaign.change(lambda ledger: ledger.retrying(chosen, remember=False).asking(chosen, False))
 
     @property
-    def runs(self) -> list[Run]:
-        """The given runs, then those that the loop made."""
-        return [Run(*run) for run in self.identity["given"]] + self.made
+    def pending(self) -> list[Trial]:
+        """The runs that have been asked for, and not told."""
+        with self._current() as campaign:
+            return [self._trial(run) for run in campaign.ledger.pending if run.asked]
 
     @property
-    def outputs(self) -> int | None:
-        """How many numbers a run gives, constraints included, once that is known."""
-        return self.identity["outputs"] or next((len(run.y) for run in self.runs if run.y), None)
+    def table(self) -> dict[str, np.ndarray]:
+        """Every run so far, as `History.table`. It needs no fit."""
+        with self._current() as campaign:
+            return History(campaign.ledger, "", None, campaign.strategy.space).table
 
-    def table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """x (n, d), all the outputs (n, k), and whether each run succeeded (n,)."""
-        runs, width = self.runs, self.outputs or 1
-        x = np.reshape([run.x for run in runs], (-1, self.identity["inputs"]))
-        y = np.reshape([run.y or [np.nan] * width for run in runs], (-1, width))
-        return x, y, np.isfinite(y[:, 0])
+    def result(self) -> History:
+        """The runs so far, their model and the best of them, as a loop returns them."""
+        with self._current() as campaign:
+            ledger = campaign.ledger
+        return campaign.strategy.history(ledger, "still open")
 
-    def history(self, stopped: str, model: Any = None) -> History:
-        """The runs so far, for the user."""
-        x, values, _ = self.table()
-        y, constraints = np.split(values, [values.shape[1] - self.identity["constraints"]], 1)
-        failures = {row: run.failure for row, run in enumerate(self.runs) if run.failure}
-        rounds = np.array([run.round for run in self.runs], int)
-        return History(
-            x, y[:, 0] if y.shape[1] == 1 else y, constraints, rounds, failures, stopped, model, self.space
-        )
-
-    def argument(self, point: list[float]) -> Any:
-        """A point as the simulator takes it."""
-        return np.array(point) if self.space is None else self.space.decode(point)
-
-    def plan(self, points: ArrayLike, round: int) -> None:
-        """Set the points (q, d) to be run next."""
-        self.planned, self.round = np.asarray(points, float).tolist(), round
-        self.save()
-
-    def record(self, point: list[float], result: object, error: BaseException | None = None) -> None:
-        """Note, in memory, what the simulator returned at a planned point, or what it raised."""
-        y, failure = None, None
-        if error is not None:
-            failure = f"{type(error).__name__}: {error}"
-        else:
-            try:
-                y = checks.result(result, self.outputs)
-            except ValueError as problem:
-                failure = str(problem)
-        rest = list(self.planned)
-        rest.remove(point)
-        self.made, self.planned = [*self.made, Run(point, y, failure, self.round)], rest
-
-    def save(self) -> None:
-        """Bring the file up to date, if there is one."""
-        if self.file is not None:
-            self.file.write(Checkpoint(self.identity, self.made, self.planned, self.round))
-
-
-def given_runs(x: ArrayLike | None, y: ArrayLike | None, width: int, space: Space | None) -> list[Run]:
-    """A user's existing runs of `width` inputs, checked. A row of y with NaN is a failed run."""
-    if x is None and y is None:
-        return []
-    checks.same_row_order(x, y=y)
-    inputs, outputs = checks.existing_runs(x if x is None else checks.encoded(space, x), y, width)
-    return [
-        Run(point, values, None, 0)
-        if np.isfinite(values).all()
-        else Run(point, None, f"given as {values}", 0)
-        for point, values in zip(inputs.tolist(), outputs.tolist(), strict=True)
-    ]
-
-
-def read_checkpoint(path: str | os.PathLike[str]) -> History:
-    """The runs in a checkpoint, with no model. The loop that writes it may still be going."""
-    stored = parse(Path(path), Path(path).expanduser().read_bytes())
-    study = Study(stored.identity, None, decode(stored.identity.get("space"), {}))
-    study.made = stored.runs
-    return study.history("read from a checkpoint")
+    def __repr__(self) -> str:
+        status = self.table["run status" if "run status" in self.table else "status"].tolist()
+        return "Study: " + ", ".join(f"{status.count(word)} {word}" for word in ("done", "failed", "pending"))

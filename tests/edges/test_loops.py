@@ -232,9 +232,10 @@ def test_batches_in_a_process_pool():
 
 
 def test_batches_on_a_local_dask_cluster():
-    from distributed import Client
-
-    with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as client:
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    ) as client:
         check_batches(client.get_executor(pure=False))
 
 

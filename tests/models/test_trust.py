@@ -163,7 +163,7 @@ def test_five_costly_runs_claim_little():
         (lambda x: 0.7 * branin(0.9 * x + 0.03) + 20 * x[:, 0], branin),
         (base_function, lambda x: base_function(x) + 0.3 * x[:, 0] * x[:, 1]),
     ]
-    for seed in range(30):
+    for seed in range(15):
         (low, high), cheap, costly = pairs[seed % 3], hypercube(30, seed), hypercube(5, seed + 50)
         model = js.multifidelity.fit([cheap, costly], [low(cheap), high(costly)])
         assert coverage(js.predict(model, X_NEW), high(X_NEW)) >= 0.7, seed

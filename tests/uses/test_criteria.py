@@ -8,6 +8,7 @@ from scipy import integrate, stats
 from scipy.spatial.distance import cdist, pdist
 
 import jaxsurr as js
+from jaxsurr.criteria.pointwise import log_improvement
 from jaxsurr.loops.believer import kriging_believer
 
 THETA, SQUARE, KEY = np.array([0.5, 0.9]), [(0, 1)] * 2, jax.random.key(0)
@@ -23,13 +24,13 @@ def held():
     ("u", "expected"), [(-10, -55.55312203612), (-37.6, -715.0550634058), (-1000, -500014.7344521)]
 )
 def test_log_improvement_far_into_the_tail(u, expected):
-    close(js.criteria.log_improvement(2.0 * u, 2.0) - np.log(2), expected, 1e-12)
+    close(log_improvement(2.0 * u, 2.0) - np.log(2), expected, 1e-12)
 
 
 def test_log_improvement_and_its_slope_against_quadrature():
     for u in (-26.6, -8, -4.001, -3.999, -1, 0, 3):
         area = integrate.quad(lambda t, u=u: t * np.exp(t * u - t * t / 2), 0, 20, epsabs=0, epsrel=1e-13)[0]
-        value, gradient = jax.value_and_grad(js.criteria.log_improvement)(float(u), 1.0)
+        value, gradient = jax.value_and_grad(log_improvement)(float(u), 1.0)
         close(value, np.log(area) + stats.norm.logpdf(u), 1e-11)
         close(gradient, np.exp(stats.norm.logcdf(u) - value), 1e-9)
 

@@ -1,8 +1,4 @@
-"""How much a run at a point would be worth. Higher is better.
-
-Each criterion takes any regression model and points as `js.predict` does, gives one value for each point
-and output, and is differentiable in the points and the model.
-"""
+"""The worth of a run at each of some points, as plain functions of a model."""
 
 import jax
 import jax.numpy as jnp
@@ -21,14 +17,6 @@ from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_model_with_runs, as_region, as_regression_model
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import predict
-
-__all__ = [
-    "mse",
-    "imse_reduction",
-    "log_expected_improvement",
-    "probability_of_feasibility",
-    "log_probability_of_feasibility",
-]
 
 _REFERENCE = 1024  # points
 _TAIL = 4.0  # standard deviations, beyond which φ(u) + uΦ(u) cancels
@@ -61,9 +49,8 @@ def _only_exact_runs(model: Model, points: Array) -> bool:
 def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike | None = None) -> Array:
     """How far one more run at each point would lower the mean of the MSE over the `reference` points.
 
-    By default they fill the model's space, or the box of its runs.
-    The same stands in for the runs of a model that interpolates,
-    where no error is left to lower.
+    By default they fill the model's space, or the box of its runs. The same stands in for the runs of a model
+    that interpolates, where no error is left to lower.
     """
     model = on_points(as_regression_model(model))
     points = None if reference is None else checks.points(reference, model.schema, "reference")[0]

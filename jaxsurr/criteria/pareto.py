@@ -1,0 +1,52 @@
+"""Pareto fronts of objectives that are minimised, and the boxes that make up what a front leaves open."""
+
+import numpy as np
+
+
+def nondominated(values: np.ndarray) -> np.ndarray:
+    """The rows of values (n, k) that no other beats, in order of the first column. Of equals, the first."""
+    order, kept = np.lexsort(values.T[::-1]), []  # type: ignore[var-annotated]
+    for row in order:
+        if not (values[kept] <= values[row]).all(1).any():
+            kept.append(row)
+    return np.array(kept, int)
+
+
+def open_boxes(values: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Disjoint boxes, as lower and upper corners (c, k), that fill what no row dominates below `reference`.
+
+    There is one under each local upper bound (Lacour, Klamroth and Fonseca, 2017): n + 1 for two objectives
+    and at most 2n + 1 for three. The work is on ranks, which have no ties.
+    """
+    values = values[(values < reference).all(1)]
+    front = values[nondominated(values)]
+    (n, k), axes = front.shape, np.arange(len(reference))
+    # Row j of a bound's matrix is the point that holds it back in objective j, so its diagonal is the bound.
+    bounds = ((n + 1) * np.eye(k, dtype=int))[None]
+    for point in 1 + front.argsort(0, stable=True).argsort(0):
+        beaten = (point < bounds[:, axes, axes]).all(1)
+        held = bounds[beaten]
+        which, j = np.nonzero(point > np.where(np.eye(k, dtype=bool), 0, held).max(1))
+        lowered = held[which]
+        lowered[np.arange(len(j)), j] = point
+        bounds = np.concatenate([bounds[~beaten], lowered])
+    levels = np.vstack([np.full(k, -np.inf), np.sort(front, 0), reference])
+    lower, upper = levels[np.triu(bounds, 1).max(1), axes], levels[bounds[:, axes, axes], axes]
+    solid = (lower < upper).all(1)
+    return lower[solid], upper[solid]
+
+
+def hypervolume(values: np.ndarray, reference: np.ndarray) -> float:
+    """The volume below `reference` (k,) that the rows of values (n, k) dominate."""
+    lower, upper = open_boxes(values, reference)
+    behind = upper[:, 0] < reference[0]  # each such box has a dominated one behind it
+    return float((reference[0] - upper[behind, 0]) @ (upper - lower)[behind, 1:].prod(1))
+
+
+def default_reference(front: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A point beyond a front's worst values: by its range, and by more while it has few points.
+
+    Nothing beyond the point counts, so with a narrow margin the front would only creep towards its ends.
+    """
+    spare = np.ptp(values, 0) / len(front) ** 2
+    return front.max(0) + np.ptp(front, 0) + np.where(spare > 0, spare, 1.0)

@@ -1,0 +1,191 @@
+"""The strategy that seeks the best feasible runs, by expected improvement."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+
+from jaxsurr import multifidelity
+from jaxsurr._model.prediction import Prediction, predict
+from jaxsurr.criteria.improvement import Improvement
+from jaxsurr.loops import solvers
+from jaxsurr.loops.acquisition import FROM_RUNS, Request
+from jaxsurr.loops.brief import Brief
+from jaxsurr.loops.failures import is_flag, penalised
+from jaxsurr.loops.history import History
+from jaxsurr.loops.ledger import Ledger, Table
+from jaxsurr.loops.proposal import BOLDNESS, checked_reference
+from jaxsurr.loops.refit import Refitter
+from jaxsurr.loops.strategy import Adaptive, Plan, can_fit
+from jaxsurr.loops.trust_region import trust_region
+
+_AUDIBLE = 0.003  # of an output's standard deviation: noise that is worth a repeated run to confirm
+_NEGLIGIBLE = 1e-8  # and a gain that is not worth a run
+_REPLICATE, _BESIDE, _ELSEWHERE = 0.002, 0.01, 0.05  # distances from a run, in the unit cube
+
+
+class _Posed(NamedTuple):
+    """Runs as a problem of minimisation."""
+
+    values: np.ndarray  # (n, k): the objectives, then the constraints that are more than flags
+    sources: list[int]  # the output behind each column
+    usable: np.ndarray  # (n,): the runs that gave true values
+    barred: np.ndarray  # (n,): those to keep away from
+
+
+class Minimisation(Adaptive):
+    def __init__(self, brief: Brief, initial: Any, batch: int, reference: ArrayLike | None = None) -> None:
+        self.signs = brief.roles.signs
+        self.reference = self.signs * checked_reference(reference, len(self.signs))
+        super().__init__(brief, brief.limits.T[:0])
+        self.searched = self.refitter
+        if brief.costs:
+            self.design = solvers.first_design(brief, initial)
+            most = len(brief.given) + brief.budget / np.sqrt(brief.costs[0] * brief.costs[-1])
+            self.searched = Refitter(most, solvers.with_fidelity(brief.space), None)
+        elif initial is None:
+            self.design = brief.hypercube(brief.first_size(2 * brief.inputs + 2, batch)), -1
+        else:
+            self.design = brief.first_points(initial), -1
+
+    def _posed(self, table: Table) -> _Posed:
+        (y, excess), usable = self.brief.roles.split(table.y), table.succeeded
+        y, solver, first = y * self.signs, table.column("solver"), table.column("round") == 0
+        for rows in [usable & (solver == each) for each in np.unique(solver[usable])]:
+            wild = np.all([penalised(column, first[rows]) for column in y[rows].T], 0)
+            for column in excess[rows].T:
+                wild |= penalised(column, first[rows]) & (column > 0)
+            usable[rows] = ~wild
+        usable = usable if can_fit(table, usable) else table.succeeded
+        flags = np.array([is_flag(column) for column in excess[usable].T], bool)
+        objectives, limited = self.brief.roles.sources(table.y.shape[1])
+        sources = objectives + [j for j, flag in zip(limited, flags, strict=True) if not flag]
+        return _Posed(np.c_[y, excess[:, ~flags]], sources, usable, ~usable | (excess[:, flags] > 0).any(1))
+
+    def _is_noisy(self, table: Table) -> bool | None:
+        """Whether a repeated run gives another result; None until that is known."""
+        if self.brief.noise is not None:
+            return bool((self.brief.noise > 0).any())
+        rows = table.succeeded
+        sites = np.c_[table.x, table.column("solver")][rows]
+        outputs = table.y[rows][:, self.brief.roles.needed(0)]
+        distinct = [len(np.unique(each, axis=0)) for each in (sites, np.c_[sites, outputs])]
+        return None if distinct[0] == len(sites) else distinct[1] > distinct[0]
+
+    def _audible(self, model: Any) -> np.ndarray:
+        """Which of a model's outputs (k,) it takes to have noise that matters."""
+        y = np.asarray(model.runs.y)[np.asarray(model.runs.mask) > 0]
+        return np.asarray(model.noise) > _AUDIBLE**2 * y.var(0)
+
+    def _is_futile(self, model: Any, point: np.ndarray, x: np.ndarray, values: np.ndarray) -> bool:
+        """Whether a run would lie beside another, with no real hope of being feasible and better than all."""
+        if self.brief.distances(point[None], x).min() > _BESIDE:
+            return False
+        count, expected = len(self.signs), predict(model, point)
+        hoped = np.ravel(expected.mean) - 2 * np.sqrt(np.ravel(expected.var))
+        feasible = values[(values[:, count:] <= 0).all(1), :count]
+        beaten = (feasible <= hoped[:count] + _NEGLIGIBLE * values[:, :count].std(0)).all(1).any()
+        return bool(beaten or (hoped[count:] > 0).any())
+
+    def chosen(self, ledger: Ledger, table: Table, count: int, key: Array) -> Plan:
+        brief, posed, objectives = self.brief, self._posed(table), len(self.signs)
+        pending = ledger.points(ledger.pending)
+        if posed.barred.all():
+            return brief.in_gaps(count, key, np.r_[table.x, pending]), -1
+        x, values, solver = table.x[posed.usable], posed.values[posed.usable], table.column("solver")
+        inputs = solvers.fidelities(x, solver[posed.usable], len(brief.costs)) if brief.costs else x
+        fitted = model = self.searched(inputs, values, self.noise_of(table, posed.sources))
+        if brief.costs:
+            model = solvers.Costliest.of(fitted, self.space)
+        elif np.array_equal(values, table.y[posed.usable]):
+            self.model = self.labelled(model)
+        counted = ~posed.barred & (solver == -1) & (posed.values[:, objectives:] <= 0).all(1)
+        losses = np.where(counted, posed.values[:, 0], np.inf)
+
+        noisy, left, repeated = self._is_noisy(table), self.left(ledger), pending[:0]
+        last = left < (count + 1) * (brief.costs or [1])[-1]
+        # A model cannot tell noise from roughness finer than its runs. One repeated run can.
+        if (
+            noisy is None
+            and (last or len(x) > 4 * brief.inputs + 6)
+            and counted.any()
+            and self._audible(fitted).any()
+        ):
+            best = table.x[[losses.argmin()]]
+            if not len(pending) or cdist(pending, table.x).min() > 0:
+                repeated, pending, count = best, np.r_[pending, best], count - 1
+        if not count:
+            return repeated, -1
+
+        # What is learned in the last quarter of the budget has less and less time to pay off.
+        boldness = BOLDNESS * (np.clip(4 * left / brief.budget, 0.2, 1) if brief.budget < np.inf else 1)
+        boldness *= 2 if noisy else 1
+        criterion = Improvement(
+            np.array(boldness), np.array(float(noisy is not False)), objectives, self.reference
+        )
+        region = trust_region(brief, table.x, losses, table.column("round") > 0) if objectives == 1 else brief
+        request, failed = Request(model, criterion, None, 0.0 if noisy else FROM_RUNS), table.x[posed.barred]
+        points = self.proposed(request, region, count, key, pending, failed)
+        if noisy and len(points):
+            distances = self.brief.distances(points, x)
+            points = np.where(distances.min(1, keepdims=True) < _REPLICATE, x[distances.argmin(1)], points)
+        elif (
+            len(points)
+            and not brief.costs
+            and self._is_futile(model, points[0], x, values[~posed.barred[posed.usable]])
+        ):
+            bolder = Request(model, criterion.replace(boldness=np.array(2.0)), None, _ELSEWHERE)
+            others = self.proposed(bolder, brief, count, key, pending, failed)
+            points = others if len(others) else points
+        chosen = [
+            -1 if last or not brief.costs else solvers.best_value(fitted, point, brief.costs)
+            for point in points
+        ]
+        return np.r_[repeated, points], [-1] * len(repeated) + chosen
+
+    def history(self, ledger: Ledger, stopped: str) -> History:
+        table = ledger.table()
+        if not can_fit(table, table.succeeded):
+            return History(ledger, stopped, None, self.space)
+        posed, solver = self._posed(table), table.column("solver")
+        usable = posed.usable
+        if self.brief.costs:
+            self._learn_solvers(
+                table, [usable & (solver == each) for each in [*range(len(self.brief.costs) - 1), -1]]
+            )
+        else:
+            self.learn(table, usable, afresh=True)
+        return History(ledger, stopped, self.model, self.space, self._estimates(table, posed))
+
+    def _estimates(self, table: Table, posed: _Posed) -> Prediction | None:
+        """The outputs (n, k) at the runs, with the model's values for those that are noisy, if any is."""
+        if self.model is None or (noisy := self._is_noisy(table)) is False:
+            return None
+        columns, rows = np.flatnonzero(self.brief.roles.needed(0)), posed.usable
+        chosen = (np.ravel(self.model.noise) > 0 if noisy else self._audible(self.model)) & np.isin(
+            columns, posed.sources
+        )
+        if not chosen.any():
+            return None
+        expected, estimates = predict(self.model, table.x[rows]), np.stack([table.y, np.zeros_like(table.y)])
+        for whole, part in zip(estimates, (expected.mean, expected.var), strict=True):
+            whole[np.ix_(rows, columns[chosen])] = np.reshape(part, (rows.sum(), -1))[:, chosen]
+        return Prediction(*estimates)
+
+    def _learn_solvers(self, table: Table, levels: list[np.ndarray]) -> None:
+        """Make `model` that of the costliest solver, from the rows of each."""
+        y = table.y[:, self.brief.roles.needed(0)]
+        if y.shape[1] == 1 and min(map(np.sum, levels)) >= 3:
+            noise = None if self._is_noisy(table) else 0.0
+            self.model = self.labelled(
+                multifidelity.fit(
+                    [table.x[rows] for rows in levels],
+                    [y[rows, 0] for rows in levels],
+                    noise=noise,
+                    space=self.space,
+                )
+            )
+        elif can_fit(table, levels[-1]):
+            self.learn(table, levels[-1], afresh=True)
