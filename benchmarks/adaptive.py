@@ -1,6 +1,6 @@
 """Adaptive design beside live peers: python benchmarks/adaptive.py [section ...] [program ...]
 
-The sections are minimize, wing, step and explore. The programs are jaxsurr, BoTorch and egobox, which get
+The sections are minimize, hidden, ackley, wing, workers, solvers, step and explore. The programs are jaxsurr, BoTorch and egobox, which get
 the same first design for each seed and otherwise keep their defaults.
 """
 
@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,14 +23,14 @@ from scipy.stats import qmc
 
 import jaxsurr as js
 
-jax.config.update("jax_enable_x64", True)
+js.setup()
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
 import lattice  # noqa: E402
 
 FEASIBLE = 1e-4  # egobox's tolerance on a constraint, granted to all
 
 
-def hartmann(unit):
+def hartmann(unit, fidelity=1.0):
     rates = [
         [10, 3, 17, 3.5, 1.7, 8],
         [0.05, 10, 17, 0.1, 8, 14],
@@ -44,7 +45,12 @@ def hartmann(unit):
             [4047, 8828, 8732, 5743, 1091, 381],
         ]
     )
-    return -np.exp(-np.sum(np.array(rates) * (unit - centres) ** 2, 1)) @ [1, 1.2, 3, 3.2]
+    return -np.exp(-np.sum(np.array(rates) * (unit - centres) ** 2, 1)) @ [0.9 + 0.1 * fidelity, 1.2, 3, 3.2]
+
+
+def ackley_function(unit):
+    x = 15 * unit - 5
+    return 20 + np.e - 20 * np.exp(-0.2 * np.sqrt(np.mean(x**2))) - np.exp(np.mean(np.cos(2 * np.pi * x)))
 
 
 class Task(NamedTuple):
@@ -56,23 +62,24 @@ class Task(NamedTuple):
     runs: int
     lowest: Callable[[], float]
     constraints: int = 0
+    batch: int = 1
 
 
 TASKS = {
     "Branin": Task(lambda unit: branin(unit[None]), 2, 6, 30, lambda: 5 / (4 * np.pi)),
     "Hartmann 6": Task(hartmann, 6, 14, 70, lambda: -3.32236801141551),
+    "Branin among 30": Task(lambda unit: branin(unit[None, :2]), 30, 20, 50, lambda: 5 / (4 * np.pi)),
+    "Ackley 20": Task(ackley_function, 20, 40, 464, lambda: 0.0, batch=4),
     "wing": Task(
         lambda unit: lattice.drag_and_missing_lift(qmc.scale(unit[None], *lattice.BOUNDS.T)[0]),
-        *(21, 100, 200, lattice.least_drag, 1),
+        *(21, 44, 140, lattice.least_drag, 1),
     ),
 }
 
 
 def with_jaxsurr(simulator, task, x, seed):
-    bounds, key = [(0, 1)] * task.inputs, jax.random.key(seed)
-    js.minimize(
-        simulator, bounds, task.runs, key=key, constraints=task.constraints, initial=x, progress=False
-    )
+    options = {"constraints": task.constraints, "batch": task.batch, "initial": x, "progress": False}
+    js.minimize(simulator, [(0, 1)] * task.inputs, task.runs, key=jax.random.key(seed), **options)
 
 
 def with_botorch(simulator, task, x, seed):
@@ -112,9 +119,9 @@ def with_egobox(simulator, task, x, seed):
 OPTIMISERS = {"jaxsurr": with_jaxsurr, "BoTorch": with_botorch, "egobox": with_egobox}
 
 
-def optimise(program, name, seed):
+def optimise(program, name, seed, runs=None):
     """The regret, and the median seconds between the adaptive runs."""
-    task, values, times = TASKS[name], [], []
+    task, values, times = TASKS[name]._replace(runs=runs or TASKS[name].runs), [], []
 
     def simulator(point):
         values.append(np.ravel(task.simulator(np.clip(point, 0, 1))))
@@ -126,24 +133,87 @@ def optimise(program, name, seed):
     return best - task.lowest(), np.median(np.diff(times[task.first - 1 :]))
 
 
-def regrets(pool, programs, names, seeds):
-    print_row("Problem", "Runs", "Program", "Median regret", "Lowest", "Highest", header=True)
-    jobs = {
-        (n, p): pool.map(optimise, [p] * seeds, [n] * seeds, range(seeds)) for n in names for p in programs
-    }
-    for (name, program), results in jobs.items():
-        regret = [result[0] for result in results]
-        print_row(
-            name, TASKS[name].runs, program, *(f"{value:.1e}" for value in np.quantile(regret, [0.5, 0, 1]))
-        )
+def regrets(pool, cases, seeds):
+    """A row for each case: a program, a problem and its number of runs."""
+    columns = "Median regret", "Lowest", "Highest", "Seeds above 0.05"
+    print_row("Program", "Problem", "Runs", *columns, header=True)
+    jobs = [[pool.submit(optimise, *case[:2], seed, case[2]) for seed in range(seeds)] for case in cases]
+    for case, results in zip(cases, jobs, strict=True):
+        regret = np.array([result.result()[0] for result in results])
+        quantiles = (f"{value:.2g}" for value in np.quantile(regret, [0.5, 0, 1]))
+        print_row(*case, *quantiles, f"{np.sum(regret > 0.05)} of {seeds}")
 
 
 def minimize(pool, programs):
-    regrets(pool, programs, ["Branin", "Hartmann 6"], 10)
+    """jaxsurr has a quarter fewer runs than the peers."""
+    share = {program: 0.75 if program == "jaxsurr" else 1 for program in programs}
+    names = "Branin", "Hartmann 6"
+    regrets(
+        pool, [(each, name, int(share[each] * TASKS[name].runs)) for name in names for each in programs], 10
+    )
+
+
+def hidden(pool, programs):
+    regrets(pool, [(program, "Branin among 30", 50) for program in programs], 5)
+
+
+def ackley(pool, programs):
+    regrets(pool, [("jaxsurr", "Ackley 20", 464)], 2)
 
 
 def wing(pool, programs):
-    regrets(pool, programs, ["wing"], 3)
+    print(f"The least drag is {lattice.least_drag():.5g}.\n")
+    regrets(pool, [(program, "wing", 140) for program in programs], 3)
+
+
+def with_workers(seed, count, runs=40):
+    """The regret on Branin, and the share of time that workers are busy until the last run starts, and in all.
+
+    With several workers, a run takes from 3 to 18 s.
+    """
+    spans, rng = [], np.random.default_rng(seed)
+
+    def simulator(point):
+        start = time.perf_counter()
+        time.sleep(rng.uniform(3, 18) * (count > 1))
+        spans.append((start, time.perf_counter()))
+        return branin(point[None])
+
+    result = js.minimize(
+        simulator, [(0, 1)] * 2, runs, key=jax.random.key(seed), workers=count, progress=False
+    )
+    spans = np.array(spans) - np.min(spans)
+    busy = [np.ptp(spans.clip(max=end), 1).sum() / count / end for end in spans.max(0)]
+    return result.best_y - 5 / (4 * np.pi), *busy
+
+
+def workers(pool, programs):
+    print_row("Workers", "Median regret", "Busy until the last run starts", "Busy in all", header=True)
+    for count in 4, 1:
+        regret, *busy = np.median(list(pool.map(with_workers, range(5), [count] * 5)), 0)
+        print_row(count, f"{regret:.2g}", *(f"{share:.1%}" * (count > 1) for share in busy))
+
+
+def with_solvers(seed, cheap):
+    """The regret on Hartmann 6 for the cost of 36 costly runs, with a solver of a `cheap` cost beside, or none."""
+    options = {"key": jax.random.key(seed), "progress": False}
+    if cheap is None:
+        result = js.minimize(hartmann, [(0, 1)] * 6, 36, **options)
+    else:
+        simulators = [partial(hartmann, fidelity=0.0), hartmann]
+        result = js.minimize(simulators, [(0, 1)] * 6, 36, costs=[cheap, 1], **options)
+    return (
+        result.best_y - TASKS["Hartmann 6"].lowest(),
+        len(result.y),
+        np.sum(result.solver == result.solver.max()),
+    )
+
+
+def solvers(pool, programs):
+    print_row("A cheap run's cost", "Median regret", "Runs", "Costly runs", header=True)
+    for cheap in None, 5 / 6, 1 / 5:
+        found = np.median(list(pool.map(with_solvers, range(5), [cheap] * 5)), 0)
+        print_row(f"{cheap:.2f}" if cheap else "none", *(f"{value:.3g}" for value in found))
 
 
 def step(pool, programs):
@@ -152,7 +222,7 @@ def step(pool, programs):
         print_row(name, *(f"{pool.submit(optimise, p, name, 0).result()[1]:.2f}" for p in programs))
 
 
-def explore_errors(name, seeds=2):
+def explore_errors(name, seeds=5):
     """The errors of `js.explore`, and of `js.fit` on a Latin hypercube of the same size."""
     problem, fit, errors = FUNCTIONS[name], PROGRAMS["js.fit"](), []
     for seed in range(seeds):
@@ -175,11 +245,12 @@ def explore(pool, programs):
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = os.environ["RAYON_NUM_THREADS"] = "1"  # one task for each core
-    sections = [section for section in (minimize, wing, step, explore) if section.__name__ in sys.argv]
+    every = minimize, hidden, ackley, wing, workers, solvers, step, explore
+    sections = [section for section in every if section.__name__ in sys.argv]
     programs = [program for program in OPTIMISERS if program in sys.argv] or list(OPTIMISERS)
     with ProcessPoolExecutor(
         None, multiprocessing.get_context("spawn"), warnings.simplefilter, ("ignore",)
     ) as pool:
-        for section in sections or (minimize, wing, step, explore):
+        for section in sections or every:
             print(f"\n{section.__name__}\n")
             section(pool, programs)

@@ -18,6 +18,7 @@ from jaxsurr.criteria import pareto
 from jaxsurr.criteria.base import Criterion, Survey
 from jaxsurr.criteria.pointwise import log_improvement
 
+_WIDE_EVERY = 4  # runs
 _BOXES = 128  # times a power of four: the numbers of boxes that are compiled for
 
 
@@ -51,7 +52,9 @@ class Improvement(Criterion):
 
         rows = np.flatnonzero(feasible if feasible.any() else survey.mask)
         front = rows[pareto.nondominated(values[rows])]  # type: ignore[arg-type]
-        reference = pareto.default_reference(values[front], values[rows])  # type: ignore[arg-type]
+        # Nothing beyond the reference counts. A far one finds the front's ends, and a near one fills it in.
+        wide = bool(survey.mask.sum() % _WIDE_EVERY == 0 or len(front) <= 2 * count)
+        reference = pareto.default_reference(values[front], values[np.flatnonzero(survey.mask)], wide)  # type: ignore[arg-type]
         if self.reference is not None:
             reference = np.where(np.isnan(self.reference), reference, self.reference)
         lower, upper = pareto.open_boxes(values[front], reference)  # type: ignore[arg-type]

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_TRADE = 0.01  # the least gain that is worth a loss of one, in shares of the front's ranges
+
 
 def nondominated(values: np.ndarray) -> np.ndarray:
     """The rows of values (n, k) that no other beats, in order of the first column. Of equals, the first."""
@@ -43,10 +45,13 @@ def hypervolume(values: np.ndarray, reference: np.ndarray) -> float:
     return float((reference[0] - upper[behind, 0]) @ (upper - lower)[behind, 1:].prod(1))
 
 
-def default_reference(front: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A point beyond a front's worst values: by its range, and by more while it has few points.
+def default_reference(front: np.ndarray, values: np.ndarray, wide: bool) -> np.ndarray:
+    """A point beyond a front's worst values; or if `wide`, beyond all the values too.
 
-    Nothing beyond the point counts, so with a narrow margin the front would only creep towards its ends.
+    A point of the front that gains next to nothing in one objective, at a great cost in another, is ignored.
     """
-    spare = np.ptp(values, 0) / len(front) ** 2
-    return front.max(0) + np.ptp(front, 0) + np.where(spare > 0, spare, 1.0)
+    span = np.where(np.ptp(values, 0) > 0, np.ptp(values, 0), 1.0)
+    scaled = front / np.where(np.ptp(front, 0) > 0, np.ptp(front, 0), span)
+    front = front[nondominated(scaled + _TRADE * scaled.sum(1, keepdims=True))]
+    reference = front.max(0) + np.ptp(front, 0) / 4 + span * (len(front) == 1) / 10
+    return np.maximum(reference, values.max(0) + span / 10) if wide else reference
