@@ -1,10 +1,10 @@
 """Surrogate models for expensive simulations, as pure JAX functions.
 
-`fit` makes a model with nothing to choose. `kriging`, `linear`, `vecchia`, `many`, `stochastic`, `gradients`,
-`multifidelity` and `classification` each have a `fit` of their own. `predict`, `loo`, `sobol_indices`,
-`propose` and `save` take the models, and `explore` and `minimize` call a simulator. `Space` describes the
-inputs. `bases`, `kernels`, `gls` and `optimize` are the building blocks, and `models` has the protocols for a
-model of your own.
+`fit` makes a model with nothing to choose. `kriging`, `linear`, `chaos`, `vecchia`, `many`, `stochastic`,
+`gradients`, `multifidelity` and `classification` each have a `fit` of their own. `predict`, `loo`,
+`sobol_indices`, `propose` and `save` take the models. `explore`, `minimize` and `failure_probability` call a
+simulator, and a `Study` leaves that to you. `Space` describes the inputs. `bases`, `kernels`, `gls` and
+`optimize` are the building blocks, and `models` has the protocols for a model of your own.
 """
 
 import importlib
@@ -12,6 +12,7 @@ from types import ModuleType
 
 from jaxsurr import (
     bases,
+    chaos,
     classification,
     criteria,
     designs,
@@ -39,8 +40,10 @@ from jaxsurr._model.updating import update
 from jaxsurr.analysis.cross_validation import kfold, loo
 from jaxsurr.analysis.propagation import propagate
 from jaxsurr.analysis.sensitivity import main_effects, sobol_indices
+from jaxsurr.analysis.shapley import shapley_effects
 from jaxsurr.loops import History, Study, explore, minimize, read_checkpoint, refine
 from jaxsurr.loops.proposal import propose
+from jaxsurr.loops.reliability import failure_probability
 from jaxsurr.saving import load, save
 from jaxsurr.space import Space
 
@@ -50,12 +53,14 @@ __all__ = [
     "Space",
     "Study",
     "bases",
+    "chaos",
     "classification",
     "criteria",
     "designs",
     "draws",
     "explore",
     "factors",
+    "failure_probability",
     "fit",
     "gls",
     "gradients",
@@ -81,6 +86,7 @@ __all__ = [
     "refine",
     "save",
     "setup",
+    "shapley_effects",
     "sobol_indices",
     "space",
     "stochastic",

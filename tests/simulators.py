@@ -11,3 +11,12 @@ def crashing_bowl(x):
     if x[0] > 0.7:
         raise FloatingPointError("the solver diverged")
     return np.nan if x[1] < 0.25 else bowl(x)
+
+
+def tell_from_another_process(path, trial):
+    import jax
+
+    import jaxsurr as js
+
+    jax.config.update("jax_enable_x64", True)
+    js.Study([(0, 1)] * 2, key=jax.random.key(0), path=path, initial=[[0, 0]]).tell(trial.id, bowl(trial.x))

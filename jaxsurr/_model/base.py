@@ -48,9 +48,9 @@ class Folds(Record):
 
 
 class Expansion(NamedTuple):
-    """Each output as a sum of p products of Legendre polynomials."""
+    """Each output as a sum of p products of polynomials that are orthonormal over the inputs."""
 
-    degrees: np.ndarray  # (p, d)
+    degrees: Any  # (p, d)
     coefficients: Array  # (k, p)
     covariance_root: Array  # (k, q, p): S, such that the coefficients have the covariance SᵀS
 
@@ -236,7 +236,7 @@ class HasExpansion(Model):
 
     @abstractmethod
     def expansion(self, box: Box) -> Expansion | None:
-        """The model in the Legendre polynomials of a box, or None if it is no polynomial."""
+        """The model in the orthonormal Legendre polynomials of a box, or None if it is no polynomial."""
 
 
 def _mean(model: Model, x: Array) -> Array:

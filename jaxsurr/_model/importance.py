@@ -13,10 +13,14 @@ from jaxsurr._model.dataset import Runs
 _PAIRS, _FEWEST_PAIRS = 1024, 128  # of runs, from which `total_effects` are estimated; with many inputs
 
 
-def pick_freeze(function: Callable[[Array], Array], a: Array, b: Array) -> Array:
-    """Values (d + 2, m, ...) at a (m, d) with each input in turn taken from b; then at a, and at b."""
+def pick_freeze(function: Callable[[Array], Array], a: Array, b: Array, groups: Array | None = None) -> Array:
+    """Values (g + 2, m, ...) at a (m, d) with each group of inputs in turn taken from b; then at a, and at b.
+
+    `groups` (g, d) marks the inputs of each. By default each input is one.
+    """
     d = a.shape[1]
-    swaps = np.concatenate([np.eye(d + 1, d), np.ones((1, d))]).astype(bool)
+    ends = np.arange(2)[:, None] > np.zeros(d)
+    swaps = namespace(groups).concatenate([np.eye(d, dtype=bool) if groups is None else groups, ends])
     return stages.each(lambda swap: function(choose(swap[None], b, a)), swaps)
 
 

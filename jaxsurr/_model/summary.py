@@ -42,7 +42,7 @@ def _design_warnings(model: HasRuns) -> list[str]:
     return warnings
 
 
-def _error_fields(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple[dict[str, str], list[str]]:
+def error_fields(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple[dict[str, str], list[str]]:
     """Fields on the leave-one-out errors, and a warning if they call for one."""
     if np.ptp(y) == 0:
         return {"y": f"always {y[0]:.6g}"}, []
@@ -65,7 +65,7 @@ def output_sections(model: HasRuns, checked: list[tuple[np.ndarray, ...]]) -> li
     origin = "given" if schema.noise.known else "found"
     found = []
     for k, each in enumerate(checked):
-        fields, warning = _error_fields(*each)
+        fields, warning = error_fields(*each)
         fields["noise"] = (
             f"standard deviation {noise[0, k] ** 0.5:.3g} ({origin})"
             if noise[0, k]

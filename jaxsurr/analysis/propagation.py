@@ -6,22 +6,32 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from jaxsurr import _checks as checks
 from jaxsurr import designs
 from jaxsurr._jax import quantiles
-from jaxsurr._jax.pytree import Record, is_concrete
+from jaxsurr._jax.pytree import Record, is_concrete, label
 from jaxsurr._model import text
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_region, as_regression_model
 from jaxsurr._model.prediction import Prediction, predict
+from jaxsurr._model.schema import Schema
 from jaxsurr.space.space import Space
 
 _SAMPLES = 2**15
+
+
+def _quantile(values: Array, share: ArrayLike) -> Array:
+    shares = checks.array("share", share, values.dtype.name)
+    if is_concrete(shares) and not np.all((shares >= 0) & (shares <= 1)):
+        raise ValueError(f"a quantile's share must lie from 0 to 1; got {share}")
+    return jnp.quantile(values, shares, 0)
 
 
 class OutputDistribution(Record):
     """The output over a sample of inputs. Each figure is one number, or (k,) for several outputs."""
 
     prediction: Prediction  # at each point of the sample
+    schema: Schema = label(Schema.anonymous)
 
     @property
     def mean(self) -> Array:
@@ -60,6 +70,27 @@ class OutputDistribution(Record):
         lower, upper = (self._above(limit, threshold) > 0 for limit in self.prediction.interval(level))
         return lower.mean(0, self.mean.dtype), upper.mean(0, self.mean.dtype)
 
+    def shortfall(self, threshold: ArrayLike) -> Array:
+        """The probability that the output is below a threshold, as `exceedance`."""
+        return self._mirrored.exceedance(-jnp.asarray(threshold))
+
+    def shortfall_range(self, threshold: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
+        """As `exceedance_range`, for the lower tail."""
+        return self._mirrored.exceedance_range(-jnp.asarray(threshold), level)
+
+    @property
+    def _mirrored(self) -> "OutputDistribution":
+        return self.replace(prediction=self.prediction.replace(mean=-self.prediction.mean))
+
+    def quantile(self, share: ArrayLike) -> Array:
+        """The predicted response that this share of the sample lies below. Several shares give a first axis."""
+        return _quantile(self.prediction.mean, share)
+
+    def quantile_range(self, share: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
+        """The same quantile of the intervals' lower limits, and of their upper ones."""
+        lower, upper = (_quantile(limit, share) for limit in self.prediction.interval(level))
+        return lower, upper
+
     def __repr__(self) -> str:
         if not is_concrete(self):
             return super().__repr__()
@@ -73,20 +104,22 @@ class OutputDistribution(Record):
 
 
 def propagate(
-    model: Model, sample: ArrayLike | Space, noisy: bool = False, *, key: Array | None = None
+    model: Model, sample: ArrayLike | Space | None = None, noisy: bool = False, *, key: Array | None = None
 ) -> OutputDistribution:
     """The distribution of the output, for inputs that are distributed as the rows of `sample` (m, d).
 
     The inputs may depend on one another. A `js.Space` stands for 32,768 Sobol points from its distributions,
-    which `key` scrambles. `noisy` adds the noise of an observation, as for `js.predict`.
+    which `key` scrambles; the default is the model's own. `noisy` adds the noise of an observation, as for
+    `js.predict`.
 
     Returns:
-        `.mean`, `.var`, `.std`, `.exceedance(threshold)` and `.exceedance_range(threshold)`.
+        `.mean`, `.var` and `.std`; and `.quantile(share)`, `.exceedance(threshold)` and
+        `.shortfall(threshold)`, each with its `_range`.
     """
-    if isinstance(sample, Space):
+    if sample is None or checks.is_more_than_a_box(sample):
         region = as_region(as_regression_model(model), sample)
         sample = designs.sobol_in(region, _SAMPLES, jax.random.key(0) if key is None else key)
     prediction = predict(model, sample, noisy)
     if prediction.mean.ndim == model.schema.output_axis or not len(prediction.mean):
         raise ValueError(f"sample must hold points (m, {model.schema.inputs}); got shape {np.shape(sample)}")
-    return OutputDistribution(prediction)
+    return OutputDistribution(prediction, model.schema)

@@ -1,6 +1,8 @@
 """Which inputs matter, and how: Sobol indices and main effects, for inputs that are independent."""
 
-from typing import Any
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +25,7 @@ from jaxsurr._model.encoded import on_points
 from jaxsurr._model.outputs import map_outputs, outputs_last
 from jaxsurr._model.prediction import as_result
 from jaxsurr._model.schema import Schema
+from jaxsurr.chaos.model import Chaos
 from jaxsurr.space.box import Box
 from jaxsurr.space.space import Space
 from jaxsurr.space.variables import Discrete
@@ -41,20 +44,21 @@ class SobolIndices(Record):
     first_std: Array
     total_std: Array
     schema: Schema = static()
+    second: Array | None = None  # (d, d): explained by each pair and by neither alone, if it was asked for
+    second_std: Array | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The inputs' names."""
+        """The names of the inputs, or of their groups."""
         return self.schema.labels
 
     def __repr__(self) -> str:
         if not is_concrete(self) or np.ndim(self.first) != 1 + self.schema.output_axis:
             return super().__repr__()
-        table = np.reshape(jax.tree.leaves(self), (4, len(self.names), -1))
+        table = np.reshape(jax.tree.leaves(self)[:4], (4, len(self.names), -1))
         lines = []
-        for output, (first, total, first_std, total_std) in zip(
-            self.schema.outputs, np.moveaxis(table, -1, 0), strict=True
-        ):
+        for k, output in enumerate(self.schema.outputs):
+            first, total, first_std, total_std = table[..., k]
             rows = [
                 [
                     self.names[j],
@@ -64,7 +68,18 @@ class SobolIndices(Record):
                 for j in np.argsort(-total, kind="stable")
             ]
             lines += [f"Sobol indices of {output}", *text.table([["input", "first order", "total"], *rows])]
+            lines += self._largest_pairs(k)
         return "\n".join(lines)
+
+    def _largest_pairs(self, output: int) -> list[str]:
+        if self.second is None or (d := len(self.names)) < 2:
+            return []
+        second, std = np.reshape(jax.tree.leaves(self)[4:], (2, d, d, -1))[..., output]
+        pairs = sorted(itertools.combinations(range(d), 2), key=lambda pair: -second[pair])[:5]
+        rows = [
+            [f"{self.names[i]} × {self.names[j]}", f"{second[i, j]:.3f} ± {std[i, j]:.3f}"] for i, j in pairs
+        ]
+        return ["", *text.table([["pair", "second order"], *rows])]
 
 
 class MainEffects(Record):
@@ -76,14 +91,33 @@ class MainEffects(Record):
     schema: Schema = static()
 
 
+class _Groups(NamedTuple):
+    """Sets of inputs, and how the indices that are wanted follow from theirs."""
+
+    members: Array  # (g, d)
+    contrasts: Array  # (g, g)
+
+    @staticmethod
+    def of(members: np.ndarray, pairs: bool, dtype: str) -> "_Groups":
+        """Some groups; and with `pairs`, what each two explain beyond what they do alone."""
+        count = len(members)
+        i, j = np.triu_indices(count * pairs, 1)
+        contrasts = np.eye(count + len(i), dtype=dtype)
+        contrasts[count:] -= contrasts[i] + contrasts[j]
+        return _Groups(np.r_[members, members[i] | members[j]], contrasts)  # type: ignore[arg-type]
+
+
 @jit(once=True)
-def _estimates(values: Array, drawn: Array) -> tuple[Array, Array]:
+def _estimates(values: Array, drawn: Array, contrasts: Array) -> tuple[Array, Array]:
     """From `pick_freeze` of the mean, and of draws at its first points."""
-    parts = jax.vmap(importance.first_and_total, 1)(values.reshape(len(values), _PARTS, -1, values.shape[2]))
-    moves = jax.vmap(importance.first_and_total, 2)(drawn)
-    moves -= importance.first_and_total(values[:, : drawn.shape[1]])[None]
+
+    def indices(values: Array) -> Array:
+        return dot(contrasts[None], importance.first_and_total(values))
+
+    parts = jax.vmap(indices, 1)(values.reshape(len(values), _PARTS, -1, values.shape[2]))
+    moves = jax.vmap(indices, 2)(drawn) - indices(values[:, : drawn.shape[1]])[None]
     variance = jnp.var(parts, 0, ddof=1) / _PARTS + jnp.mean(moves**2, 0)
-    return importance.first_and_total(values), jnp.sqrt(variance)
+    return indices(values), jnp.sqrt(variance)
 
 
 def _independent(model: Model, bounds: Bounds | None) -> Box | Space:
@@ -93,7 +127,7 @@ def _independent(model: Model, bounds: Bounds | None) -> Box | Space:
         pairs = "; ".join(f"{a!r} and {b!r}" for (a, b), _ in region.correlation)
         raise ValueError(
             f"Sobol indices and main effects need independent inputs, but these are correlated: {pairs}. "
-            "Pass a js.Space without the correlation, or use js.propagate."
+            "Pass a js.Space without the correlation, or use js.shapley_effects."
         )
     return region
 
@@ -108,11 +142,11 @@ def _samples(region: Box | Space, sets: int, count: int, key: Array, dtype: str)
 
 
 @staged()
-def _sampled(model: Model, points: Array, support: Array, key: Array) -> tuple[Array, Array]:
+def _sampled(model: Model, points: Array, support: Array, groups: _Groups, key: Array) -> tuple[Array, Array]:
     """Indices (2, d, k) of the predicted mean, and their errors from sampling and from the model."""
     d = points.shape[2]
     with progress.part(0.7):
-        values = importance.pick_freeze(model.means, points[0], points[1])
+        values = importance.pick_freeze(model.means, points[0], points[1], groups.members)
     with progress.part(0.3):
         paths = draws.paths_through(model, support, _DRAWS, key)
 
@@ -120,27 +154,27 @@ def _sampled(model: Model, points: Array, support: Array, key: Array) -> tuple[A
             found = stages.each(paths.at, x.reshape(-1, min(len(x), BLOCK), d))
             return found.reshape(len(x), *found.shape[2:])
 
-        return _estimates(
-            values, importance.pick_freeze(in_blocks, points[0, :_DRAW_SAMPLES], points[1, :_DRAW_SAMPLES])
-        )
+        drawn = importance.pick_freeze(in_blocks, *points[:, :_DRAW_SAMPLES], groups.members)  # type: ignore[call-arg]
+        return _estimates(values, drawn, groups.contrasts)
 
 
-def _exact(expansion: Expansion, dof: Array | None, key: Array) -> tuple[Array, Array]:
-    """The same from coefficients of Legendre polynomials, whose squares are the parts of the variance."""
-    degrees = jnp.asarray(expansion.degrees, expansion.coefficients.dtype)
-    involves = (degrees > 0).astype(degrees.dtype)
-    count = involves.sum(1, keepdims=True)
+def _exact(expansion: Expansion, dof: Array | None, groups: _Groups, key: Array) -> tuple[Array, Array]:
+    """The same from coefficients of orthonormal polynomials, whose squares are the parts of the variance."""
+    involves = jnp.asarray(expansion.degrees > 0, expansion.coefficients.dtype)
+    count, inside = involves.sum(1, keepdims=True), dot(involves, groups.members.T.astype(involves.dtype))
 
     def of(coefficients: Array) -> Array:
-        parts = coefficients**2 / jnp.prod(2 * degrees + 1, 1)
+        parts = coefficients**2
         variance, level = jnp.sum(parts * (count[:, 0] > 0)), jnp.sqrt(parts.sum())
-        groups = involves * (count == 1), involves
+        shares = [
+            dot(parts, terms.astype(parts.dtype)) for terms in ((inside > 0) & (inside == count), inside > 0)
+        ]
         return jnp.stack(
-            [importance.variance_fractions(dot(parts, group), variance, level) for group in groups]
+            [importance.variance_fractions(dot(groups.contrasts, each), variance, level) for each in shares]
         )
 
     def of_output(coefficients: Array, root: Array) -> tuple[Array, Array]:
-        errors = dot(draws.standard(key, (4 * _DRAWS, len(root)), dof, degrees.dtype), root)
+        errors = dot(draws.standard(key, (4 * _DRAWS, len(root)), dof, involves.dtype), root)
         indices = of(coefficients)
         return indices, jnp.sqrt(
             jnp.mean((jax.vmap(of)(coefficients[None] + errors) - indices[None]) ** 2, 0)
@@ -150,30 +184,72 @@ def _exact(expansion: Expansion, dof: Array | None, key: Array) -> tuple[Array, 
 
 
 @jit()
-def _from_expansion(model: HasExpansion, box: Box, key: Array) -> tuple[Array, Array] | None:
-    expansion = model.expansion(box)
-    return None if expansion is None else _exact(expansion, model.dof, key)
+def _from_expansion(model: Any, box: Box | None, groups: _Groups, key: Array) -> tuple[Array, Array] | None:
+    expansion = model.own_expansion() if box is None else model.expansion(box)
+    return None if expansion is None else _exact(expansion, model.dof, groups, key)
 
 
-def _indices(model: Model, region: Box | Space, key: Array, samples: int) -> tuple[Array, ...]:
+def _is_own(model: Chaos, region: Box | Space) -> bool:
+    """Whether inputs can be seen to be distributed as those of an expansion."""
+    if isinstance(region, Space):
+        return model.space is not None and region.inputs == model.space.inputs
+    if not is_concrete(region, model.domain):
+        return region is model.domain
+    return jax.tree.all(jax.tree.map(np.array_equal, region, model.domain))
+
+
+def _indices(model: Model, region: Box | Space, groups: _Groups, key: Array, samples: int) -> Any:
+    """Indices and their errors, each (2, g, k): of the groups alone, and in all."""
     found, dtype = None, model.schema.dtype
-    if isinstance(model, HasExpansion) and isinstance(region, Box):
-        found = _from_expansion(model, region, key)
+    if isinstance(model, Chaos) and _is_own(model, region):
+        found = _from_expansion(model, None, groups, key)
+    elif isinstance(model, HasExpansion) and isinstance(region, Box):
+        found = _from_expansion(model, region, groups, key)
     if found is None:
         support = _samples(region, 1, BLOCK, key, dtype)[0]
-        found = _sampled(model, _samples(region, 2, samples, key, dtype), support, key)
-    (first, total), errors = on_host(found)
-    total = total.clip(max=1)
-    return as_result((first.clip(0, total), total, *errors), model.schema, False)
+        found = _sampled(on_points(model), _samples(region, 2, samples, key, dtype), support, groups, key)
+    return on_host(found)
+
+
+def _members(groups: Mapping[str, Sequence[int | str]] | None, schema: Schema) -> tuple[np.ndarray, Schema]:
+    """Which inputs (g, d) are in each of a user's groups, and then each other input; and their names."""
+    each = np.eye(schema.inputs, dtype=bool)
+    if groups is None:
+        return each, schema
+    if not (
+        isinstance(groups, Mapping)
+        and all(isinstance(inputs, list | tuple) and inputs for inputs in groups.values())
+    ):
+        raise ValueError(f"groups must be a dict from names to lists of inputs; got {groups!r}")
+    named = [
+        (
+            name,
+            each[[checks.position(f"each input of {name!r}", one, schema.labels) for one in inputs]].any(0),
+        )
+        for name, inputs in groups.items()
+    ]
+    named += [
+        (name, row)
+        for name, row in zip(schema.labels, each, strict=True)
+        if not any(row @ own for _, own in named)
+    ]
+    names, members = zip(*named, strict=True)
+    return np.array(members), schema._replace(inputs=len(names), names=names, space=None)
 
 
 def sobol_indices(
-    model: Model, bounds: Bounds | None = None, *, key: Array, samples: int = 8192
+    model: Model,
+    bounds: Bounds | None = None,
+    *,
+    key: Array,
+    samples: int = 8192,
+    groups: Mapping[str, Sequence[int | str]] | None = None,
+    second_order: bool = False,
 ) -> SobolIndices:
     """The shares of the output's variance that each input accounts for, alone and in all.
 
-    They are those of the predicted mean. For a polynomial from `js.linear.fit` they follow exactly from its
-    Legendre coefficients; otherwise they take (d + 2)·`samples` predictions at quasi-random points.
+    They are those of the predicted mean. For a polynomial from `js.chaos.fit` or `js.linear.fit` they follow
+    exactly from its coefficients; otherwise they take (d + 2)·`samples` predictions.
 
     Args:
         model: any fitted regression model.
@@ -181,6 +257,9 @@ def sobol_indices(
             (lower, upper). Or a `js.Space`, whose distributions they follow, and whose constraint is ignored.
             By default, and for names left out, it is the model's space, or else the range of the runs.
         samples: rounded up to a power of two.
+        groups: a dict from names to lists of inputs, each of which then counts as one input.
+        second_order: also give `.second` and `.second_std` (d, d), for each pair. That takes `samples` more
+            predictions for each.
 
     Returns:
         `.first` and `.total`, with `.first_std` and `.total_std`, which count both the model's uncertainty
@@ -188,9 +267,21 @@ def sobol_indices(
     """
     region = _independent(model, bounds)
     samples = max(1 << (checks.count("samples", samples) - 1).bit_length(), 8 * _PARTS)
+    members, schema = _members(groups, model.schema)
     with working("Sobol indices", model.width):
-        first, total, first_std, total_std = _indices(on_points(model), region, key, samples)
-    return SobolIndices(first, total, first_std, total_std, model.schema)
+        found, errors = _indices(
+            model, region, _Groups.of(members, bool(second_order), schema.dtype), key, samples
+        )
+    count = len(members)
+    total = found[1, :count].clip(max=1)
+    single = as_result((found[0, :count].clip(0, total), total, *errors[:, :count]), schema, False)
+    if not second_order:
+        return SobolIndices(*single, schema)  # type: ignore[call-arg]
+    places = np.zeros((count, count), int)
+    places[np.triu_indices(count, 1)] = np.arange(count, found.shape[1])
+    apart = ~np.eye(count, dtype=bool)[:, :, None]
+    pairs = [each[0][places + places.T].clip(0, 1) * apart for each in (found, errors)]
+    return SobolIndices(*single, schema, *as_result(pairs, schema, False))  # type: ignore[call-arg]
 
 
 @jit(once=True)

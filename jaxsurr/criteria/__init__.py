@@ -5,6 +5,7 @@ and output, and is differentiable in the points and the model. A `Criterion` is 
 """
 
 from jaxsurr.criteria.base import Criterion, Survey
+from jaxsurr.criteria.boundaries import contour
 from jaxsurr.criteria.pointwise import (
     imse_reduction,
     log_expected_improvement,
@@ -19,6 +20,7 @@ __all__ = [
     "log_expected_improvement",
     "probability_of_feasibility",
     "log_probability_of_feasibility",
+    "contour",
     "Criterion",
     "Survey",
 ]

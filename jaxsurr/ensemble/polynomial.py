@@ -19,7 +19,7 @@ from jaxsurr._gp.problem import Covariance, ScaledProblem
 from jaxsurr._jax.compile import jit, one_at_a_time
 from jaxsurr._jax.numerics import dot, eps
 from jaxsurr._jax.pytree import choose, pick, static
-from jaxsurr._model.dataset import FEW_LEVELS, Runs
+from jaxsurr._model.dataset import Runs
 from jaxsurr.bases._conditioning import Trend
 from jaxsurr.bases.base import Basis
 from jaxsurr.bases.families import legendre
@@ -29,14 +29,12 @@ from jaxsurr.ensemble.mixture import Component
 from jaxsurr.ensemble.spacing import distinct_share, largest_warp, levels
 from jaxsurr.ensemble.units import Units
 from jaxsurr.linear import selection
-from jaxsurr.linear.selection import Selection
+from jaxsurr.linear.selection import HIGHEST, Selection
 from jaxsurr.space.warp import MARGIN, unwarp_slope, warp
 
 NAME = "sparse polynomial"
 
-_HIGHEST = 14  # degree in one input
 _MOST_TERMS = 120
-_MOST_NUMBERS = 4 * 10**7  # in the pool of candidates
 _LOG_PENALTY = 0.3  # on the log of a sum of squares: the raw scale, which no shift changes, comes first
 _BEYOND = 0.04  # of the box: about how far users predict beyond the outermost runs
 _LENGTHS = np.array([0.1, 0.2, 0.4, 0.8])  # of the residual's process, in diagonals of the inputs in use
@@ -45,8 +43,8 @@ _NUGGETS = np.array([0.0, 0.03, 0.3, 3.0, 100.0])
 
 def _legendre_table(unit: Array, x_warp: Array, margin: float) -> Array:
     """The polynomials (n, d, degree + 1) of the warped inputs that are orthonormal over [0, 1]."""
-    family = legendre(_HIGHEST + 2)
-    norms = np.sqrt(2 * np.arange(_HIGHEST + 3) + 1).astype(unit.dtype)
+    family = legendre(HIGHEST + 2)
+    norms = np.sqrt(2 * np.arange(HIGHEST + 3) + 1).astype(unit.dtype)
     return family.table(2 * warp(unit, x_warp[None], margin) - 1) * norms[None, None]
 
 
@@ -67,24 +65,16 @@ def _logarithm(lowest: Array, span: Array, limit: Array | float) -> Array:
     return jnp.where((a > 0.01) & (a <= limit), a, 0.0)
 
 
-def _highest_degrees(count: Array) -> Array:
-    """The highest degree that so many levels of an input carry without swinging between them."""
-    return jnp.minimum(
-        jnp.where(count < FEW_LEVELS, count - 1, jnp.minimum(count - 2, 2.8 * jnp.sqrt(count))), _HIGHEST
-    )
-
-
 @one_at_a_time
 def _best_selection(runs: Runs, x_warps: Array, y_warps: Array) -> tuple[Selection, Array]:
     """The best terms over several scales, (scales, d) of x and (scales,) of y, and their scale."""
-    (n, d), rows = runs.x.shape, runs.mask.sum()
-    most = max(min(n, _MOST_TERMS, _MOST_NUMBERS // (selection.SPAWN * d * (n + d))), 2)
+    rows, most = runs.mask.sum(), selection.most_terms(*runs.x.shape, _MOST_TERMS)
 
     def on_scale(scale: tuple[Array, Array, Array]) -> tuple[Selection, Array]:
         x_warp, y_warp, is_new = scale
         y, highest = (
             warp(runs.y, y_warp, MARGIN),
-            _highest_degrees(levels(warp(runs.x, x_warp[None], MARGIN))),
+            selection.highest_degrees(levels(warp(runs.x, x_warp[None], MARGIN))),
         )
         found = selection.select(
             _legendre_table(runs.x, x_warp, MARGIN), y, runs.mask, highest * is_new, most

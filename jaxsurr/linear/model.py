@@ -118,7 +118,8 @@ class Linear(CrossValidated, HasExpansion):
         if seen is not None:  # an input that is ignored stays at its one value
             box = jax.tree.map(lambda ends: jnp.where(seen.varies, ends, seen.lower), box)
         degrees, change = working.in_legendre(box)
-        change = dot(change, self.trend.to_working)
+        norms = np.prod(2.0 * degrees + 1, 1, keepdims=True) ** -0.5
+        change = dot(change, self.trend.to_working) * norms.astype(change.dtype)
         root = jnp.sqrt(self.sigma2) * self.solution.whiten(change)
         return Expansion(degrees, dot(change, self.offset + self.solution.beta)[None], root[None])
 

@@ -13,7 +13,10 @@ from jax import Array, lax
 
 from jaxsurr._jax.numerics import dot, eps, rounding
 from jaxsurr._jax.pytree import choose
+from jaxsurr._model.dataset import FEW_LEVELS
 
+HIGHEST = 14  # degree in one input
+_MOST_NUMBERS = 4 * 10**7  # in the pool of candidates
 SPAWN = 3  # candidates for each input that each term makes
 _MOST_FACTORS = 10  # inputs in one term. A chosen term has fewer, and may be raised by one more.
 _PATIENCE = 20  # terms, beyond the best so far, after which the path ends
@@ -45,6 +48,18 @@ def products(table: Array, degrees: Array) -> Array:
 
     ones = jnp.ones((len(degrees), len(table)), table.dtype)
     return lax.scan(multiply, ones, (inputs.T, degrees.T.astype(int)))[0].T
+
+
+def highest_degrees(count: Array) -> Array:
+    """The highest degree that so many levels of an input carry without swinging between them."""
+    return jnp.minimum(
+        jnp.where(count < FEW_LEVELS, count - 1, jnp.minimum(count - 2, 2.8 * jnp.sqrt(count))), HIGHEST
+    )
+
+
+def most_terms(rows: int, inputs: int, wanted: int) -> int:
+    """As many of the terms that are wanted as the runs and the memory allow."""
+    return max(min(rows, wanted, _MOST_NUMBERS // (SPAWN * inputs * (rows + inputs))), 2)
 
 
 def error_growth(rows: Array, count: Array, trace: Array, charge: Array) -> Array:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 
 from jaxsurr import multifidelity
 from jaxsurr._model.prediction import Prediction, predict
@@ -18,8 +17,9 @@ from jaxsurr.loops.history import History
 from jaxsurr.loops.ledger import Ledger, Table
 from jaxsurr.loops.proposal import BOLDNESS, checked_reference
 from jaxsurr.loops.refit import Refitter
+from jaxsurr.loops.space_search import among
 from jaxsurr.loops.strategy import Adaptive, Plan, can_fit
-from jaxsurr.loops.trust_region import trust_region
+from jaxsurr.loops.trust_region import NEAREST, has_many_inputs, nearby, trust_region
 
 _AUDIBLE = 0.003  # of an output's standard deviation: noise that is worth a repeated run to confirm
 _NEGLIGIBLE = 1e-8  # and a gain that is not worth a run
@@ -41,6 +41,8 @@ class Minimisation(Adaptive):
         self.reference = self.signs * checked_reference(reference, len(self.signs))
         super().__init__(brief, brief.limits.T[:0])
         self.searched = self.refitter
+        if has_many_inputs(brief) and len(self.signs) == 1 and brief.budget > NEAREST:
+            self.searched = Refitter(NEAREST, brief.space, brief.fit)
         if brief.costs:
             self.design = solvers.first_design(brief, initial)
             most = len(brief.given) + brief.budget / np.sqrt(brief.costs[0] * brief.costs[-1])
@@ -79,66 +81,72 @@ class Minimisation(Adaptive):
         y = np.asarray(model.runs.y)[np.asarray(model.runs.mask) > 0]
         return np.asarray(model.noise) > _AUDIBLE**2 * y.var(0)
 
-    def _is_futile(self, model: Any, point: np.ndarray, x: np.ndarray, values: np.ndarray) -> bool:
-        """Whether a run would lie beside another, with no real hope of being feasible and better than all."""
+    def _is_futile(self, model: Any, point: np.ndarray, x: np.ndarray, feasible: np.ndarray) -> bool:
+        """Whether a run would lie beside another, with no real hope of beating the feasible values."""
         if self.brief.distances(point[None], x).min() > _BESIDE:
             return False
         count, expected = len(self.signs), predict(model, point)
         hoped = np.ravel(expected.mean) - 2 * np.sqrt(np.ravel(expected.var))
-        feasible = values[(values[:, count:] <= 0).all(1), :count]
-        beaten = (feasible <= hoped[:count] + _NEGLIGIBLE * values[:, :count].std(0)).all(1).any()
-        return bool(beaten or (hoped[count:] > 0).any())
+        least = _NEGLIGIBLE * np.asarray(model.runs.y)[:, :count].std(0)
+        return bool((feasible[:, :count] <= hoped[:count] + least).all(1).any() or (hoped[count:] > 0).any())
+
+    def _check_on_noise(
+        self, table: Table, model: Any, losses: np.ndarray, pending: np.ndarray, last: bool
+    ) -> np.ndarray:
+        """The best point (1, d), if it is time to repeat it: a model cannot tell noise from fine roughness."""
+        due = np.isfinite(losses).any() and (last or len(losses) > 4 * self.brief.inputs + 6)
+        if not due or self._is_noisy(table) is not None or among(pending, table.x).any():
+            return pending[:0]
+        return table.x[[losses.argmin()]][: int(self._audible(model).any())]
+
+    def _boldness(self, left: float, turn: int) -> float:
+        """What is learned in the last quarter of the budget has less and less time to pay off."""
+        return BOLDNESS * (np.clip(4 * left / self.budget, 0.2, 1) if self.budget < np.inf else 1)
+
+    def _fitted(self, table: Table, posed: _Posed, rows: np.ndarray) -> Any:
+        """The model of some rows that the search works on. With several solvers, it is that of them all."""
+        x, values, costs = table.x[rows], posed.values[rows], self.brief.costs
+        x = solvers.fidelities(x, table.column("solver")[rows], len(costs)) if costs else x
+        model = self.searched(x, values, self.noise_of(table, posed.sources))
+        if not costs and np.array_equal(values, table.y[posed.usable]):
+            self.model = self.labelled(model)
+        return model
 
     def chosen(self, ledger: Ledger, table: Table, count: int, key: Array) -> Plan:
         brief, posed, objectives = self.brief, self._posed(table), len(self.signs)
-        pending = ledger.points(ledger.pending)
+        pending, left, noisy = ledger.points(ledger.pending), self.left(ledger), self._is_noisy(table)
         if posed.barred.all():
             return brief.in_gaps(count, key, np.r_[table.x, pending]), -1
-        x, values, solver = table.x[posed.usable], posed.values[posed.usable], table.column("solver")
-        inputs = solvers.fidelities(x, solver[posed.usable], len(brief.costs)) if brief.costs else x
-        fitted = model = self.searched(inputs, values, self.noise_of(table, posed.sources))
-        if brief.costs:
-            model = solvers.Costliest.of(fitted, self.space)
-        elif np.array_equal(values, table.y[posed.usable]):
-            self.model = self.labelled(model)
-        counted = ~posed.barred & (solver == -1) & (posed.values[:, objectives:] <= 0).all(1)
-        losses = np.where(counted, posed.values[:, 0], np.inf)
-
-        noisy, left, repeated = self._is_noisy(table), self.left(ledger), pending[:0]
-        last = left < (count + 1) * (brief.costs or [1])[-1]
-        # A model cannot tell noise from roughness finer than its runs. One repeated run can.
-        if (
-            noisy is None
-            and (last or len(x) > 4 * brief.inputs + 6)
-            and counted.any()
-            and self._audible(fitted).any()
-        ):
-            best = table.x[[losses.argmin()]]
-            if not len(pending) or cdist(pending, table.x).min() > 0:
-                repeated, pending, count = best, np.r_[pending, best], count - 1
-        if not count:
+        counted = ~posed.barred & (table.column("solver") == -1) & (posed.values[:, objectives:] <= 0).all(1)
+        losses, region, rows = (
+            np.where(counted, posed.values[:, 0], np.inf),
+            brief,
+            np.flatnonzero(posed.usable),
+        )
+        if objectives == 1 and counted.any() and has_many_inputs(brief):
+            region = trust_region(brief, table.x, losses, table.column("round") > 0)
+            rows = rows[nearby(brief, table.x[rows], losses[rows])]
+        fitted, last = self._fitted(table, posed, rows), left < (count + 1) * (brief.costs or [1])[-1]
+        repeated = self._check_on_noise(table, fitted, losses, pending, last)
+        if len(repeated) == count:
             return repeated, -1
 
-        # What is learned in the last quarter of the budget has less and less time to pay off.
-        boldness = BOLDNESS * (np.clip(4 * left / brief.budget, 0.2, 1) if brief.budget < np.inf else 1)
-        boldness *= 2 if noisy else 1
+        model = solvers.Costliest.of(fitted, self.space) if brief.costs else fitted
+        others = count - len(repeated), key, np.r_[pending, repeated], table.x[posed.barred]
+        boldness = self._boldness(left, ledger.next_id) * (2 if noisy else 1)
         criterion = Improvement(
             np.array(boldness), np.array(float(noisy is not False)), objectives, self.reference
         )
-        region = trust_region(brief, table.x, losses, table.column("round") > 0) if objectives == 1 else brief
-        request, failed = Request(model, criterion, None, 0.0 if noisy else FROM_RUNS), table.x[posed.barred]
-        points = self.proposed(request, region, count, key, pending, failed)
-        if noisy and len(points):
-            distances = self.brief.distances(points, x)
+        points, x = (
+            self.proposed(Request(model, criterion, None, 0.0 if noisy else FROM_RUNS), region, *others),
+            table.x[rows],
+        )
+        if noisy:
+            distances = brief.distances(points, x)
             points = np.where(distances.min(1, keepdims=True) < _REPLICATE, x[distances.argmin(1)], points)
-        elif (
-            len(points)
-            and not brief.costs
-            and self._is_futile(model, points[0], x, values[~posed.barred[posed.usable]])
-        ):
+        elif len(points) and not brief.costs and self._is_futile(model, points[0], x, posed.values[counted]):
             bolder = Request(model, criterion.replace(boldness=np.array(2.0)), None, _ELSEWHERE)
-            others = self.proposed(bolder, brief, count, key, pending, failed)
-            points = others if len(others) else points
+            points = elsewhere if len(elsewhere := self.proposed(bolder, brief, *others)) else points
         chosen = [
             -1 if last or not brief.costs else solvers.best_value(fitted, point, brief.costs)
             for point in points

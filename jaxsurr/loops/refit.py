@@ -13,7 +13,8 @@ from jaxsurr.space.inference import for_a_fit
 from jaxsurr.space.space import Space
 
 _GROWTH = 1.08  # in the number of runs, after which the parameters are estimated again
-_SURPRISE = 3.0  # or at once, after a run this many standard deviations from its prediction
+_SURPRISE = 3.0  # or sooner, after a run this many standard deviations from its prediction,
+_SOONEST = 1.03  # once they have grown by this much
 
 
 class Refitter:
@@ -36,9 +37,12 @@ class Refitter:
         model = self.model
         if model.schema.rows + len(x) > min(_GROWTH * self.fitted_rows, len(model.runs.x)):
             return None
+        patient = model.schema.rows + len(x) < _SOONEST * self.fitted_rows
         for point, values in zip(x, y, strict=True):
             expected = predict(model, point, noisy=True)
-            if np.any((values - np.asarray(expected.mean)) ** 2 > _SURPRISE**2 * np.asarray(expected.var)):
+            if not patient and np.any(
+                (values - np.asarray(expected.mean)) ** 2 > _SURPRISE**2 * np.asarray(expected.var)
+            ):
                 return None
             try:
                 model = update(

@@ -87,7 +87,14 @@ class Adaptive(Strategy):
         return model.replace(schema=schema if self.space else schema._replace(names=self.brief.names))
 
     def proposed(
-        self, request: Request, brief: Brief, count: int, key: Array, pending: np.ndarray, failed: np.ndarray
+        self,
+        request: Request,
+        brief: Brief,
+        count: int,
+        key: Array,
+        pending: np.ndarray,
+        failed: np.ndarray,
+        offered: np.ndarray | None = None,
     ) -> np.ndarray:
         """Up to `count` encoded points in a brief's region; none, if it is finite and has run out."""
         model = on_points(request.model)
@@ -99,7 +106,7 @@ class Adaptive(Strategy):
         )
         for size in dict.fromkeys([count, 1]):  # the last points of a finite space may not fill a batch
             with suppress(Exhausted):
-                return proposals(request, region, size, key, pending, failed)
+                return proposals(request, region, size, key, pending, failed, offered)
         return pending[:0]
 
     def next(self, ledger: Ledger, count: int) -> Plan | str:

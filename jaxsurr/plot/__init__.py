@@ -4,7 +4,18 @@ Each function draws on the axes that it is given, or on a new figure, and return
 `output` is chosen by name or by number.
 """
 
-from jaxsurr.plot.results import history, loo, main_effects, sensitivity
+from jaxsurr.plot.results import distribution, history, loo, main_effects, pareto, sensitivity
 from jaxsurr.plot.sections import curve, error_map, mean_map, slices
 
-__all__ = ["curve", "slices", "mean_map", "error_map", "loo", "sensitivity", "main_effects", "history"]
+__all__ = [
+    "curve",
+    "slices",
+    "mean_map",
+    "error_map",
+    "loo",
+    "sensitivity",
+    "main_effects",
+    "distribution",
+    "history",
+    "pareto",
+]

@@ -1,5 +1,6 @@
 """What validation, sensitivity analysis and the loops have found."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxsurr import _checks as checks
 from jaxsurr._model.base import HasRuns
 from jaxsurr._model.prediction import Prediction
 from jaxsurr.analysis import cross_validation
+from jaxsurr.analysis.propagation import OutputDistribution
 from jaxsurr.analysis.sensitivity import MainEffects, SobolIndices
 from jaxsurr.loops.history import History
 from jaxsurr.plot import canvas
@@ -79,13 +81,14 @@ def main_effects(
     return axes
 
 
-def history(result: History, *, output: int = 0, best: bool = True, ax: Axes | None = None) -> Axes:
+def history(result: History, *, output: int | str = 0, best: bool = True, ax: Axes | None = None) -> Axes:
     """Each run of a loop in turn, marking those that failed or broke a constraint.
 
-    With `best` and one output, a line follows the lowest feasible response so far.
+    With `best` and one output, a line follows the best feasible response so far.
     """
     y = result.y.reshape(len(result.y), -1)
-    y, runs = y[:, checks.position("output", output, ("y",) * y.shape[1])], np.arange(1, len(y) + 1)
+    column = checks.position("output", output, tuple(result.objective_names))
+    y, runs = y[:, column], np.arange(1, len(y) + 1)
     failed = np.isnan(y)
     style: dict[str, Any] = canvas.dots(max(len(y), 1)) | {"ms": 4}
     ax = canvas.single(ax)
@@ -106,8 +109,52 @@ def history(result: History, *, output: int = 0, best: bool = True, ax: Axes | N
             transform=ax.get_xaxis_transform(),
         )
     if best and result.y.ndim == 1:
-        ax.step(runs, result.best_so_far, "k", where="post", lw=1, label="lowest so far")
+        ax.step(runs, result.best_so_far, "k", where="post", lw=1, label="best so far")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="run", ylabel="y" if result.y.ndim == 1 else f"y[{output}]")
+    ax.set(xlabel="run", ylabel=result.objective_names[column])
     ax.legend()
     return ax
+
+
+def pareto(result: History, *, axes: Any = None) -> np.ndarray:
+    """The runs of a study with several objectives, and their Pareto front, on axes for each pair."""
+    if result.y.ndim < 2:
+        raise ValueError("a Pareto front needs several objectives; for one, use js.plot.history")
+    pairs, front = list(itertools.combinations(range(result.y.shape[1]), 2)), result.pareto_y
+    axes = canvas.panels(axes, len(pairs), (3.9, 3.4), sharey=False)
+    for ax, pair in zip(axes, pairs, strict=True):
+        groups = {"other runs": ("C7", result.feasible), "infeasible": ("C1", ~result.feasible)}
+        for label, (colour, rows) in groups.items():
+            rows = rows & np.isfinite(result.y[:, 0]) & ~np.isin(np.arange(len(rows)), result.pareto)
+            if rows.any():
+                ax.plot(*result.y[rows][:, pair].T, ".", color=colour, alpha=0.6, label=label)
+        ax.plot(*front[:, pair].T, "C0o", ms=4, label="Pareto front")
+        ax.set(xlabel=result.objective_names[pair[0]], ylabel=result.objective_names[pair[1]])
+    axes[0].legend()
+    return axes
+
+
+def distribution(
+    spread: OutputDistribution,
+    *,
+    output: int | str = 0,
+    threshold: float | None = None,
+    level: float = 0.95,
+    axes: Any = None,
+) -> np.ndarray:
+    """The result of `js.propagate` on two axes: a histogram, and both tails with the model's uncertainty."""
+    name, *lines = canvas.column(
+        spread.schema, output, spread.prediction.mean, *spread.prediction.interval(level)
+    )
+    axes, count = canvas.panels(axes, 2, (4.2, 3.4), sharey=False), len(lines[0])
+    axes[0].hist(lines[0], min(int(count**0.5) + 1, 80), density=True, histtype="stepfilled", alpha=0.7)
+    shares = 1 / (1 + np.geomspace(count, 1 / count, 200))
+    mean, lower, upper = np.quantile(lines, shares, 1).T
+    axes[1].plot(mean, shares, label="predicted")
+    axes[1].fill_betweenx(shares, lower, upper, alpha=0.25, lw=0, label=f"{100 * level:g}% range")
+    axes[0].set(xlabel=name, ylabel="density")
+    axes[1].set(xlabel=name, ylabel="probability of less", yscale="logit")
+    for ax in axes if threshold is not None else ():
+        ax.axvline(threshold, color="C3", lw=1)
+    axes[1].legend()
+    return axes

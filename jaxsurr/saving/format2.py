@@ -20,6 +20,8 @@ from jaxsurr.bases import base as basis
 from jaxsurr.bases import families
 from jaxsurr.bases._conditioning import Trend
 from jaxsurr.bases.indices import Indices
+from jaxsurr.chaos.model import Chaos
+from jaxsurr.chaos.polynomials import ChaosBasis, Orthonormal
 from jaxsurr.classification.model import Classifier, Latent
 from jaxsurr.ensemble.members import MemberKernel
 from jaxsurr.ensemble.mixture import Component, Mixture
@@ -87,6 +89,8 @@ TAGS = {
     "space.random": Declaration(Random, "family parameters"),
     "space.real": Declaration(variables.Real, "lower upper logarithmic"),
     # Bases
+    "basis.chaos": Declaration(ChaosBasis, "polynomials degrees"),
+    "basis.orthonormal": Declaration(Orthonormal, "from_features logarithmic centre scale a b"),
     "basis.custom": Declaration(basis.Custom, "function"),
     "basis.empty": Declaration(basis.Empty, ""),
     "basis.fourier": Declaration(families.Fourier, _PRODUCT),
@@ -133,6 +137,7 @@ TAGS = {
     "system.ordinary": Declaration(OrdinarySystem, "lower fit alpha whitened_q beta_root"),
     # Models
     "batch": Declaration(Batch, "schema status models sizes"),
+    "chaos": Declaration(Chaos, f"{_MODEL} terms used solution sigma2 known_noise correction domain"),
     "classifier": Declaration(
         Classifier,
         f"{_MODEL} covariance systems roots log_evidence sharpness classes=labels link "

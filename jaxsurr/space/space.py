@@ -261,6 +261,15 @@ class Space:
         columns = zip(self.inputs.values(), np.asarray(unit, float).T, strict=True)
         return np.stack([each.from_unit(column) for each, column in columns], 1)
 
+    @property
+    def copula(self) -> np.ndarray:
+        # The correlation matrix (d, d) of the inputs' normal scores.
+        return self._copula(self.correlation)
+
+    def normal_scores(self, independent: np.ndarray) -> np.ndarray:
+        # Standard normal rows (n, d), given that correlation.
+        return independent @ np.linalg.cholesky(self.copula).T
+
     def from_unit(self, unit: ArrayLike) -> np.ndarray:
         """Encoded points (n, d) that follow the inputs' distributions, if `unit` is uniform in the unit cube.
 
@@ -268,9 +277,8 @@ class Space:
         """
         unit = np.asarray(unit, float)
         if self.correlation:
-            matrix = self._copula(self.correlation)
-            scores = ndtri(np.clip(unit, 1e-15, 1 - 1e-15)) @ np.linalg.cholesky(matrix).T
-            unit = np.where(np.count_nonzero(matrix, 0) > 1, ndtr(scores), unit)
+            scores = self.normal_scores(ndtri(np.clip(unit, 1e-15, 1 - 1e-15)))
+            unit = np.where(np.count_nonzero(self.copula, 0) > 1, ndtr(scores).clip(1e-16, 1 - 2e-16), unit)
         return np.asarray(self.encoding.settled(self.marginals(unit)))  # type: ignore[arg-type]
 
     def snap(self, points: ArrayLike) -> np.ndarray:

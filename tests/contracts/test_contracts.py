@@ -81,6 +81,7 @@ MODELS = {
     "shared": "",
     "combined": "",
     "ridge": "update",
+    "chaos": "update",
     "gradients": "update",
     "stochastic": "update",
     "multifidelity": "update",
@@ -99,6 +100,7 @@ SIMPLEST = "shared ridge plane"
 @cache
 def model_of(name):
     made = {"plane": plane, "ensemble": with_a_polynomial_and_an_outlier, "combined": combined_kernels}
+    made["chaos"] = lambda: js.chaos.fit(X, Y)
     return made[name]() if name in made else js.load(FIXTURES / f"models-1/{name}.jaxsurr")
 
 

@@ -17,7 +17,7 @@ LAYERS = {
     "mathematics": "space factors gls optimize kernels bases",
     "what the models share": "_checks _model _gp objectives models",
     "models": """kriging linear ensemble vecchia classification stochastic multifidelity gradients many
-        _default""",
+        chaos _default""",
     "uses": "designs draws criteria analysis",
     "edges": "loops saving plot sklearn __init__",
 }

@@ -1,12 +1,8 @@
 """The loops: what they find, and that they lose no run. Most use plain kriging, which compiles sooner."""
 
 import json
-import multiprocessing
-import signal
-import subprocess
-import sys
 import threading
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -14,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, base_function, branin, close, error
-from scipy.spatial.distance import pdist
 from simulators import bowl, crashing_bowl
 
 import jaxsurr as js
@@ -114,32 +109,6 @@ def test_an_error_in_fitting_hands_back_the_runs(caplog):
     assert len(result.x) == 8 and "no room" in result.stopped and "no room" in caplog.text
 
 
-def test_a_loop_killed_by_sigkill_resumes_with_nothing_lost_or_repeated(tmp_path):
-    program = """
-import os, sys, jax, jaxsurr as js, simulators
-jax.config.update("jax_enable_x64", True)
-calls = []
-def simulator(x):
-    if len(calls) == 8:
-        os.kill(os.getpid(), 9)
-    calls.append(x)
-    print(*x.tolist(), flush=True)
-    return simulators.bowl(x)
-js.minimize(simulator, [(0, 1)] * 2, 12, key=jax.random.key(0), fit=js.kriging.fit, checkpoint=sys.argv[1])
-"""
-    path = tmp_path / "runs.json"
-    killed = subprocess.run(
-        [sys.executable, "-c", program, path], capture_output=True, cwd=Path(__file__).parents[1]
-    )
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
-    before = np.loadtxt(killed.stdout.splitlines())
-    close(js.read_checkpoint(path).x, before, 0)
-    simulator, later = counted(bowl)
-    result = minimize(simulator, checkpoint=path)
-    close(result.x, np.r_[before, later], 0)
-    assert len(later) == 4 and pdist(result.x).min() > 0
-
-
 @pytest.mark.parametrize(
     "change",
     [
@@ -220,25 +189,6 @@ def test_a_relative_checkpoint_survives_a_simulator_that_changes_folder(tmp_path
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["case", "runs"]
 
 
-def check_batches(executor):
-    result = js.explore(crashing_bowl, SQUARE, 18, batch=4, initial=8, executor=executor, **QUICK)
-    assert np.bincount(result.round).tolist() == [8, 4, 4, 2] and "diverged" in str(result.failures)
-    close(result.y[result.feasible], bowl(result.x[result.feasible].T), 1e-14)
-
-
-def test_batches_in_a_process_pool():
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
-        check_batches(executor)
-
-
-def test_batches_on_a_local_dask_cluster():
-    distributed = pytest.importorskip("distributed")
-    with distributed.Client(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
-    ) as client:
-        check_batches(client.get_executor(pure=False))
-
-
 def test_an_interrupted_batch_keeps_the_runs_that_finish_after_it(tmp_path):
     interrupted, finished, turns = threading.Event(), [], iter(range(99))
 
@@ -290,6 +240,10 @@ def test_refine_runs_exactly_the_candidates_above_tol():
         ({"x": X}, "both x and y"),
         ({"x": X[:, :1], "y": Y}, r"\(15, 1\).*\(2, 2\)"),
         ({"x": X, "y": Y, "constraints": 2}, "1 columns.*2 constraints"),
+        ({"workers": 2, "batch": 2}, "not both"),
+        ({"timeout": 0}, "timeout must be"),
+        ({"objectives": 5}, "limit of 4"),
+        ({"costs": [1, 2], "fit": None}, "as many costs"),
         ({"checkpoint": "no/such/folder/runs"}, "folder .* does not exist"),
     ],
 )

@@ -75,12 +75,17 @@ def test_sensitivity_and_main_effects():
 
 
 def test_a_history_with_failed_and_infeasible_runs():
-    y, constraints = np.array([3, np.nan, 0, 2.0]), np.array([[-1], [np.nan], [1], [-1.0]])
-    ax = plot.history(js.History(X[:4], y, constraints, np.array([0, 0, 1, 2]), {1: "crashed"}, "done"))
+    results = [3, -1], np.nan, [0, 1], [2, -1]
+    study = js.Study(
+        [(0, 1)] * 2, {"y": "minimize", "g": (None, 0)}, key=KEY, initial=X[:4], fit=js.kriging.fit
+    )
+    for trial, result in zip(study.ask(4), results, strict=True):
+        study.tell(trial.id, result)
+    ax = plot.history(study.result())
     lines = {line.get_label(): line for line in ax.lines}
     assert [lines[name].get_xdata().tolist() for name in ("first design", "failed", "infeasible")] == [
-        [1],
+        [1, 4],
         [2],
         [3],
     ]
-    assert lines["lowest so far"].get_ydata().tolist() == [3, 3, 3, 2]
+    assert lines["best so far"].get_ydata().tolist() == [3, 3, 3, 2]

@@ -77,6 +77,7 @@ def test_the_format_declares_every_field_and_the_models_use_every_tag():
         combined_kernels(),
         *with_spaces(),
         with_a_polynomial_and_an_outlier(),
+        js.chaos.fit(X, Y),
     )
     described = json.dumps(Encoder().encode(models))
     assert [tag for tag in TAGS if f'"type": "{tag}"' not in described] == []

@@ -1,5 +1,6 @@
 """Sobol indices, main effects, propagation and sample paths, against exact values."""
 
+import itertools
 from functools import cache
 
 import jax
@@ -165,3 +166,46 @@ def test_every_use_refuses_a_classifier_by_name():
     for use in js.loo, js.kfold, lambda m: js.sobol_indices(m, key=KEY), lambda m: js.propose(m, key=KEY):
         with pytest.raises(TypeError, match="predict_proba"):
             use(model)
+
+
+def test_pairs_and_groups_by_sampling_and_from_coefficients():
+    x = 2 * halton(40, 3) - 1
+    y = x[:, 0] + 3 * x[:, 0] * x[:, 1] + x[:, 2]  # whose parts are 1/3, 1 and 1/3
+    model, cube = js.linear.fit(x, y, js.bases.legendre(2)), [(-1, 1)] * 3
+    for bounds, tol in (cube, 1e-9), (js.Space(dict(zip("abc", cube, strict=True))), 0.01):
+        indices = js.sobol_indices(model, bounds, key=KEY, second_order=True)
+        close(indices.second, [[0, 0.6, 0], [0.6, 0, 0], [0, 0, 0]], tol)
+    grouped = js.sobol_indices(model, cube, key=KEY, groups={"loads": [1, "x[2]"]})
+    close([grouped.first, grouped.total], [[0.2, 0.2], [0.8, 0.8]], 1e-9)
+    assert grouped.names == ("loads", "x[0]")
+
+
+def test_shapley_effects_of_a_plane_with_correlated_normal_inputs():
+    slopes, scales = np.array([1.0, -2, 0, 0.5]), np.array([1, 0.5, 2, 3])
+    correlation = np.array([[1, 0.7, -0.5, 0], [0.7, 1, -0.3, 0.2], [-0.5, -0.3, 1, 0.6], [0, 0.2, 0.6, 1]])
+    covariance, exact = correlation * np.outer(scales, scales), np.zeros(4)
+
+    def explained(known):
+        shared = (covariance @ slopes)[known]
+        return shared @ np.linalg.solve(covariance[np.ix_(known, known)], shared) if known else 0
+
+    for order in map(list, itertools.permutations(range(4))):
+        exact[order] += np.diff([explained(order[:count]) for count in range(5)])
+    space = js.Space(
+        {name: stats.norm(0, scale) for name, scale in zip("abcd", scales, strict=True)},
+        correlation=correlation,
+    )
+    effects = js.shapley_effects(js.linear.fit(halton(15, 4), halton(15, 4) @ slopes), space, key=KEY)
+    errors = np.abs(effects.shares - exact / exact.sum())
+    assert errors.max() < 0.01 and (errors < 4 * effects.std).all() and "Shapley" in str(effects)
+
+
+def test_quantiles_and_the_lower_tail():
+    space = js.Space({"a": stats.norm(1, 0.3), "b": stats.norm(0, 0.2)})
+    output, truth = js.propagate(js.linear.fit(X, X @ [1, 2]), space), stats.norm(1, 0.5)
+    close(output.quantile([0.01, 0.5]), truth.ppf([0.01, 0.5]), 0.005)
+    close([output.shortfall(0.2), *output.shortfall_range(0.2)], [truth.cdf(0.2)] * 3, 0.01)
+    rough = js.propagate(js.linear.fit(X, Y), space)
+    assert rough.quantile_range(0.9)[0] < rough.quantile(0.9) < rough.quantile_range(0.9)[1]
+    tails = js.plot.distribution(output, threshold=0.2)[1].lines[0]
+    close(tails.get_xdata()[50:150], truth.ppf(tails.get_ydata()[50:150]), 0.01)

@@ -1,0 +1,105 @@
+"""Shapley effects: shares of the variance that add up to one, for inputs that may be correlated."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+from scipy.special import ndtr, ndtri
+
+from jaxsurr import _checks as checks
+from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax import progress
+from jaxsurr._jax.pytree import Record, on_host, static
+from jaxsurr._model import importance, text
+from jaxsurr._model.base import Model
+from jaxsurr._model.boundary import as_region, as_regression_model, working
+from jaxsurr._model.encoded import on_points
+from jaxsurr._model.prediction import as_result
+from jaxsurr._model.schema import Schema
+from jaxsurr.space.sampling import seed_of, sobol_sequence
+from jaxsurr.space.space import Space
+
+_PARTS = 16  # of the sample, whose scatter gives its error
+_ORDERS = 128  # of the inputs, in each part
+
+
+class ShapleyEffects(Record):
+    """Each input's share of the variance, and its sampling error: (d,), or (d, k) for several outputs."""
+
+    shares: Array
+    std: Array
+    schema: Schema = static()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The inputs' names."""
+        return self.schema.labels
+
+    def __repr__(self) -> str:
+        lines = []
+        table = np.reshape([self.shares, self.std], (2, len(self.names), -1))
+        for output, (shares, std) in zip(self.schema.outputs, np.moveaxis(table, -1, 0), strict=True):
+            rows = [[self.names[j], f"{shares[j]:.3f} ± {std[j]:.3f}"] for j in np.argsort(-shares)]
+            lines += [f"Shapley effects on {output}", *text.table([["input", "share"], *rows])]
+        return "\n".join(lines)
+
+
+def _orders(d: int, rng: np.random.Generator) -> np.ndarray:
+    """Random orders (`_ORDERS`, d), with their rotations and reversals, so that every input takes every place."""
+    drawn = rng.permuted(np.tile(np.arange(d), (-(-_ORDERS // (2 * d)), 1)), axis=1)
+    turned = np.concatenate([np.roll(drawn, shift, 1) for shift in range(d)])
+    return np.r_[turned, turned[:, ::-1]]
+
+
+def shapley_effects(
+    model: Model, bounds: Bounds | None = None, *, key: Array, samples: int = 65536
+) -> ShapleyEffects:
+    """Each input's share of the predicted mean's variance, where inputs may be correlated (Owen, 2014).
+
+    An input's effect is the variance that it explains beyond the inputs before it, averaged over their orders.
+    It shares each interaction and each correlation evenly. For independent inputs it lies between the
+    first-order and the total Sobol index. It takes about (d + 1)·`samples` predictions.
+
+    Args:
+        bounds: as for `js.sobol_indices`; a `js.Space` may have a correlation.
+
+    Returns:
+        `.shares`, and their sampling error `.std`. Print it for a table.
+    """
+    region, seen, d = as_region(as_regression_model(model), bounds), on_points(model), model.schema.inputs
+    each = -(-checks.count("samples", samples) // (_PARTS * _ORDERS))
+    rng, copula = (
+        np.random.default_rng(seed_of(key)),
+        region.copula if isinstance(region, Space) else np.eye(d),
+    )
+    draw, parts = sobol_sequence(2 * d, seed_of(key)), []
+
+    def response(scores: np.ndarray) -> np.ndarray:
+        unit = ndtr(scores.reshape(-1, d)).clip(1e-16, 1 - 2e-16)
+        x: Any = region.marginals(unit) if isinstance(region, Space) else on_host(region).within(unit)
+        return np.asarray(seen.means(x.astype(model.schema.dtype)), float).reshape(*scores.shape[:2], -1)
+
+    with working("Shapley effects", model.width):
+        for _ in progress.steps(range(_PARTS)):
+            orders = _orders(d, rng)
+            places, rows = orders.argsort(1), np.arange(len(orders))[:, None]
+            # With a triangular factor in some order, the first inputs depend on the first draws alone.
+            factors = np.linalg.cholesky(copula[orders[:, :, None], orders[:, None]])[rows, places]
+            a, b = np.split(
+                ndtri(draw((len(orders) * each, 2 * d)).clip(1e-12)).reshape(len(orders), each, -1), 2, 2
+            )
+            values = np.array(
+                [response(np.where(np.arange(d) < kept, a, b) @ factors.mT) for kept in range(d + 1)]
+            )
+            unexplained = np.mean((values - values[-1]) ** 2, 2) / 2
+            parts.append((unexplained[:-1] - unexplained[1:])[places, rows].mean(0))
+    variance, level = np.sum(parts, 1).mean(0), values.mean((0, 1, 2))
+    errors = (
+        np.array(parts)
+        - np.mean(parts, 0) * (np.sum(parts, 1) / np.where(variance > 0, variance, 1))[:, None]
+    )
+    found: Any = np.mean(parts, 0), errors.std(0, ddof=1) / _PARTS**0.5
+    shares = [
+        importance.variance_fractions(part, variance, level).astype(model.schema.dtype) for part in found
+    ]
+    return ShapleyEffects(*as_result(shares, model.schema, False), model.schema)  # type: ignore[call-arg]

@@ -1,0 +1,99 @@
+"""Responses on which a plain search by expected improvement goes wrong, under the default settings."""
+
+import jax
+import numpy as np
+import pytest
+from helpers import branin
+from scipy.spatial.distance import pdist
+
+import jaxsurr as js
+from jaxsurr.loops.failures import penalised
+from jaxsurr.loops.trust_region import _side
+
+SQUARE, SEEDS = [(0, 1)] * 2, range(3)
+
+
+def results(simulator, bounds=SQUARE, budget=30, seeds=SEEDS, **options):
+    return [
+        js.minimize(simulator, bounds, budget, key=jax.random.key(seed), progress=False, **options)
+        for seed in seeds
+    ]
+
+
+@pytest.mark.slow
+def test_awkward_responses_of_two_inputs():
+    for penalty in 1e3, 1e10:
+        for result in results(
+            lambda x: penalty if x.sum() > 1.2 else (x - [0.3, 0.4]) ** 2 @ [1, 2], seeds=[0]
+        ):  # noqa: B023
+            assert result.best_y < 1e-4 and result.y.max() == penalty and not result.failures
+    for result in results(lambda x: np.nan if x.sum() > 1.4 else np.sum((x - 0.9) ** 2)):
+        assert result.best_y < 0.09 and len(result.failures) <= 15
+    for result in results(lambda x: (x.sum(), np.hypot(*(x - [0.7, 0.6])) > 0.2), constraints=1):
+        assert result.best_y < 1.05
+    for result in results(lambda x: x[0] + 2 * x[1], seeds=[0]):
+        assert result.best_y == 0 and pdist(result.x).min() > 1e-4
+
+
+@pytest.mark.slow
+def test_awkward_responses_of_one_input():
+    gap = results(lambda x: np.nan if 0.4 < x[0] < 0.6 else (x[0] - 0.48) ** 2, [(0, 1)], 20)
+    assert max(result.best_y for result in gap) < 0.008
+
+    rng = np.random.default_rng(0)
+    for result in results(lambda x: (x[0] - 1) ** 2 + rng.normal(0, 8), [(-9, 11)], 40):
+        expected = js.predict(result.model, result.best_x)
+        assert np.allclose([result.best_y, result.best_std], [expected.mean, expected.std]) and "±" in str(
+            result
+        )
+        assert abs(result.best_y - (result.best_x[0] - 1) ** 2) < 3 * result.best_std < 12
+        assert abs(result.best_x[0] - 1) < 2 and len(np.unique(result.x)) < 40
+
+    (rough,) = results(lambda x: (x[0] - 1) ** 2 + 8 * np.sin(1e4 * x[0]), [(-9, 11)], 40, [0])
+    assert rough.best_y == rough.y.min() and rough.best_std == 0 and len(np.unique(rough.x)) >= 39
+
+    (plain,) = results(lambda x: (np.log10(x[0]) + 2) ** 2, [(1e-6, 1e6)], seeds=[0])
+    (scaled,) = results(lambda p: (np.log10(p["x"]) + 2) ** 2, {"x": js.space.log(1e-6, 1e6)}, seeds=[0])
+    assert "js.space.log(1e-06, 1e+06)" in str(plain) and scaled.best_y < 0.1 and not scaled.advice
+
+
+@pytest.mark.slow
+def test_a_cheap_solver_shares_a_budget_of_cost():
+    def costly(x):
+        return branin(x[None])[0], 0.5 - x[0]
+
+    def cheap(x):
+        return 0.9 * branin(x[None])[0] + 5 * x[0] - 8, 0.48 - x[0]
+
+    (result,) = results([cheap, costly], budget=16, seeds=[0], costs=[0.25, 1], constraints=1)
+    cheap_runs, costly_runs = np.bincount(result.solver)
+    assert 15 < result.cost == cheap_runs / 4 + costly_runs <= 16 and cheap_runs > costly_runs > 3
+    assert result.best_y == costly(result.best_x)[0] < 0.45 and result.best_x[0] >= 0.5
+
+
+def test_a_cliff_is_told_from_runs_that_gather_at_a_minimum():
+    first = np.arange(9) < 4
+    assert penalised(np.array([1e3, 1, 2, 1e10, 3, 0.1, 0.1001, 0.1002, 1e3]), first).tolist() == [
+        1,
+        0,
+        0,
+        1,
+        0,
+        0,
+        0,
+        0,
+        1,
+    ]
+    assert not penalised(np.array([5, 1, 2, 9, 3, 0.1, 0.1001, 0.1002, 0.1003]), first).any()
+
+
+def test_a_trust_region_shrinks_after_failures_and_grows_after_successes():
+    def side(*losses):
+        return _side(np.array([10.0, *losses]), np.arange(len(losses) + 1) > 0, 4)
+
+    assert [side(11, 11, 11), side(11, 11, 11, 11), side(9, 8, 7), side(11, 11, 9, 11, 11)] == [
+        0.8,
+        0.4,
+        1.6,
+        0.8,
+    ]
