@@ -1,7 +1,7 @@
 """Adaptive design beside live peers: python benchmarks/adaptive.py [section ...] [program ...]
 
-The sections are minimize, hidden, ackley, wing, workers, solvers, step and explore. The programs are jaxsurr, BoTorch and egobox, which get
-the same first design for each seed and otherwise keep their defaults.
+The sections are minimize, hidden, ackley, wing, workers, solvers, step and explore. The programs are jaxsurr,
+BoTorch and egobox, which get the same first design for each seed and otherwise keep their defaults.
 """
 
 import multiprocessing
@@ -167,7 +167,7 @@ def wing(pool, programs):
 
 
 def with_workers(seed, count, runs=40):
-    """The regret on Branin, and the share of time that workers are busy until the last run starts, and in all.
+    """The regret on Branin, and how busy the workers are: until the last run starts, and in all.
 
     With several workers, a run takes from 3 to 18 s.
     """
@@ -195,7 +195,7 @@ def workers(pool, programs):
 
 
 def with_solvers(seed, cheap):
-    """The regret on Hartmann 6 for the cost of 36 costly runs, with a solver of a `cheap` cost beside, or none."""
+    """The regret on Hartmann 6 for the cost of 36 costly runs, with any `cheap` solver beside."""
     options = {"key": jax.random.key(seed), "progress": False}
     if cheap is None:
         result = js.minimize(hartmann, [(0, 1)] * 6, 36, **options)

@@ -112,7 +112,7 @@ def failures(names=LIMIT_STATES, seeds=SEEDS):
 
 
 def with_openturns(x, y, marginals):
-    """The sparse expansion of the best degree: they rise until two in a row gain nothing, or there are too many."""
+    """That of the best degree, which rises until two in a row gain nothing, or the terms are too many."""
     import openturns as ot
 
     ot.Log.Show(ot.Log.NONE)

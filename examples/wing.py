@@ -11,14 +11,13 @@ from lattice import BOUNDS, REQUIRED_LIFT, SURFACES, drag_and_missing_lift, gola
 
 import jaxsurr as js
 
-jax.config.update("jax_enable_x64", True)
+js.setup()
 
-RUNS = 200
 keys = jax.random.split(jax.random.key(0), 3)
 figure, (errors, progress, shape) = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
 
 # A surrogate of the drag over the whole box, and its measure of goodness against the true errors.
-model = js.explore(lambda x: goland(x)[1], BOUNDS, RUNS, key=keys[0], batch=10).model
+model = js.explore(lambda x: goland(x)[1], BOUNDS, 200, key=keys[0], batch=10).model
 x_test = js.designs.random(BOUNDS, 1000, key=keys[1])
 truth, prediction = jax.vmap(goland)(x_test)[:, 1], js.predict(model, x_test)
 error = np.abs(prediction.mean - truth)
@@ -34,11 +33,11 @@ errors.legend()
 
 # The least drag at the required lift.
 result, optimum = (
-    js.minimize(drag_and_missing_lift, BOUNDS, RUNS, key=keys[2], constraints=1, initial=100),
+    js.minimize(drag_and_missing_lift, BOUNDS, 140, key=keys[2], constraints=1),
     least_drag(),
 )
 print(f"Least drag at a lift of {REQUIRED_LIFT}: {result.best_y:.6f}; a gradient solver finds {optimum:.6f}")
-progress.semilogy(np.arange(1, RUNS + 1), 100 * (result.best_so_far / optimum - 1))
+progress.semilogy(1 + np.arange(len(result.y)), 100 * (result.best_so_far / optimum - 1))
 progress.set(
     title=f"Least drag at a lift coefficient of {REQUIRED_LIFT}", xlabel="runs", ylabel="% above the optimum"
 )

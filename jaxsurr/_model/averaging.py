@@ -10,7 +10,7 @@ from jaxsurr._jax.numerics import dot
 
 
 def mean_and_variance(
-    weights: Array, means: Array, variances: Array, disagreement: float = 1.0
+    weights: Array, means: Array, variances: Array, disagreement: Array | float = 1.0
 ) -> tuple[Array, Array, Array]:
     """The mean (m,), the variance (m,) and Δ (q, m), from each model's mean and variance (q, m)."""
     mean = dot(weights, means)

@@ -1,5 +1,7 @@
 """What the output does when the inputs vary as in a sample of the user's."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +25,7 @@ _SAMPLES = 2**15
 def _quantile(values: Array, share: ArrayLike) -> Array:
     shares = checks.array("share", share, values.dtype.name)
     if is_concrete(shares) and not np.all((shares >= 0) & (shares <= 1)):
-        raise ValueError(f"a quantile's share must lie from 0 to 1; got {share}")
+        raise ValueError(f"a quantile's share must lie from 0 to 1; got {share!r}")
     return jnp.quantile(values, shares, 0)
 
 
@@ -83,7 +85,7 @@ class OutputDistribution(Record):
         return self.replace(prediction=self.prediction.replace(mean=-self.prediction.mean))
 
     def quantile(self, share: ArrayLike) -> Array:
-        """The predicted response that this share of the sample lies below. Several shares give a first axis."""
+        """The predicted response that this share of the sample lies below. Several give a first axis."""
         return _quantile(self.prediction.mean, share)
 
     def quantile_range(self, share: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
@@ -119,7 +121,8 @@ def propagate(
     if sample is None or checks.is_more_than_a_box(sample):
         region = as_region(as_regression_model(model), sample)
         sample = designs.sobol_in(region, _SAMPLES, jax.random.key(0) if key is None else key)
-    prediction = predict(model, sample, noisy)
+    points: Any = sample
+    prediction = predict(model, points, noisy)
     if prediction.mean.ndim == model.schema.output_axis or not len(prediction.mean):
-        raise ValueError(f"sample must hold points (m, {model.schema.inputs}); got shape {np.shape(sample)}")
+        raise ValueError(f"sample must hold points (m, {model.schema.inputs}); got shape {np.shape(points)}")
     return OutputDistribution(prediction, model.schema)

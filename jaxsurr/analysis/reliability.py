@@ -155,8 +155,8 @@ class FailureProbability:
             return f"Probability of failure: cannot tell.\n{self.history}"
         if not self.conclusive:
             return (
-                f"Probability of failure: cannot tell, since no run has come near its edge.\n  It may be from "
-                f"{limits}. js.failure_probability(simulator, ...) seeks that edge."
+                "Probability of failure: cannot tell, since no run has come near its edge.\n"
+                f"  It may be from {limits}. js.failure_probability(simulator, ...) seeks that edge."
             )
         fields = {
             "95% interval": limits,

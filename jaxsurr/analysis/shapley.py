@@ -45,7 +45,7 @@ class ShapleyEffects(Record):
 
 
 def _orders(d: int, rng: np.random.Generator) -> np.ndarray:
-    """Random orders (`_ORDERS`, d), with their rotations and reversals, so that every input takes every place."""
+    """About `_ORDERS` orders (o, d): random ones, rotated and reversed so that each input has each place."""
     drawn = rng.permuted(np.tile(np.arange(d), (-(-_ORDERS // (2 * d)), 1)), axis=1)
     turned = np.concatenate([np.roll(drawn, shift, 1) for shift in range(d)])
     return np.r_[turned, turned[:, ::-1]]
@@ -56,7 +56,7 @@ def shapley_effects(
 ) -> ShapleyEffects:
     """Each input's share of the predicted mean's variance, where inputs may be correlated (Owen, 2014).
 
-    An input's effect is the variance that it explains beyond the inputs before it, averaged over their orders.
+    An input's effect is the variance that it explains beyond those before it, averaged over their orders.
     It shares each interaction and each correlation evenly. For independent inputs it lies between the
     first-order and the total Sobol index. It takes about (d + 1)·`samples` predictions.
 
@@ -102,4 +102,5 @@ def shapley_effects(
     shares = [
         importance.variance_fractions(part, variance, level).astype(model.schema.dtype) for part in found
     ]
-    return ShapleyEffects(*as_result(shares, model.schema, False), model.schema)  # type: ignore[call-arg]
+    effects, std = as_result(shares, model.schema, False)
+    return ShapleyEffects(effects, std, model.schema)

@@ -38,7 +38,8 @@ def _regrown(
         u, values = np.where(accepted, moved, u), np.where(accepted, there, values)
         step = float(np.clip(step * np.exp(accepted.mean() - _ACCEPTED), 0.01, 1))
         states.append((u, values))
-    return Population(*map(np.concatenate, zip(*states, strict=True)), seeds.probability, step)  # type: ignore[call-arg]
+    u, values = map(np.concatenate, zip(*states, strict=True))
+    return Population(u, values, seeds.probability, step)
 
 
 def nested_events(function: Function, start: Population, rng: np.random.Generator) -> list[Population]:

@@ -172,7 +172,7 @@ def _selected(runs: Runs, rule: Quadrature) -> tuple[Selection, Orthonormal]:
     def on_scale(logarithmic: Array) -> tuple[Selection, Orthonormal]:
         polynomials, supported = Orthonormal.of(rule, (logarithmic & positive).astype(x.dtype))
         allowed = jnp.minimum(highest, supported) * (~logarithmic | positive.any())
-        most = selection.most_terms(*x.shape, _MOST_TERMS)
+        most = selection.most_terms(len(x), x.shape[1], _MOST_TERMS)
         return selection.select(polynomials.table(runs.x), runs.y, runs.mask, allowed, most), polynomials
 
     found = lax.map(on_scale, jnp.array([False, True]))
@@ -192,7 +192,7 @@ def _shrunk(
     chance = _CHANCE * charge / jnp.maximum(used.sum() - 1, 1) * scatter * variances
     shrunk = varies & (used > 0) & (plain.beta**2 > chance)
     ridge = jnp.sqrt(jnp.where(shrunk, chance / variances, 1) / jnp.where(shrunk, plain.beta**2 - chance, 1))
-    used = (shrunk | ~varies).astype(y.dtype)
+    used = jnp.asarray(shrunk | ~varies, y.dtype)
     return gls.least_squares(terms * used[None], y, ridge * varies), used
 
 

@@ -1,6 +1,6 @@
 """Polynomials that are orthonormal for any distribution, by Stieltjes' procedure on a quadrature rule."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -92,7 +92,7 @@ class Orthonormal(Record):
         scale = jnp.where(varies, scale, 1.0)
         t, outermost = (t - centre[None]) / scale[None], (np.abs(_SCORES) > 7.5)[:, None] & (weights < 1e-9)
 
-        def turn(state: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        def turn(state: Any, _: None) -> tuple[Any, tuple[Array, ...]]:
             before, last, b, sound = state
             a = jnp.sum(weights * t * last**2, 0)
             following = (t - a[None]) * last - b[None] * before
@@ -112,7 +112,7 @@ class Orthonormal(Record):
             _logarithms(dot(features, self.from_features), self.logarithmic) - self.centre[None]
         ) / self.scale[None]
 
-        def turn(state: tuple[Array, ...], step: tuple[Array, Array]) -> tuple[tuple[Array, ...], Array]:
+        def turn(state: Any, step: tuple[Array, Array]) -> tuple[Any, Array]:
             (before, last, earlier_b), (a, b) = state, step
             following = ((t - a[None]) * last - earlier_b[None] * before) / b[None]
             return (last, following, b), following

@@ -47,7 +47,7 @@ def contour(threshold: ArrayLike = 0.0) -> Criterion:
     """
     values = checks.array("threshold", threshold, "float64").ravel()
     if np.isinf(values).any() or np.isnan(values).all():
-        raise ValueError(f"threshold must be a finite number, or one for each output; got {threshold}")
+        raise ValueError(f"threshold must be a finite number, or one for each output; got {threshold!r}")
     return Contour(values)
 
 

@@ -28,8 +28,8 @@ class Improvement(Criterion):
     Until some run is feasible, only the probability of feasibility counts.
     """
 
-    boldness: Array  # the scale on the objectives' standard deviations
-    noisy: Array  # one if the model's noise would differ in a repeated run, and zero if it is only roughness
+    boldness: Any  # the scale on the objectives' standard deviations
+    noisy: Any  # one if the model's noise would differ in a repeated run, and zero if it is only roughness
     objectives: int = static(default=1)
     reference: Array | None = None  # the worst of each objective that is of use; NaN for the default
     lower: Any = None  # (c, objectives): the boxes' corners
@@ -38,7 +38,7 @@ class Improvement(Criterion):
 
     logarithmic = True
 
-    def prepared(self, model: Model, survey: Survey) -> tuple[Self, Array]:
+    def prepared(self, model: Model, survey: Survey) -> tuple[Self, Any]:
         xp, count = namespace(survey), self.objectives
         values, limits = survey.values[:, :count], survey.values[:, count:]
         violation = xp.sum(xp.maximum(limits, 0) / (xp.ptp(limits, 0, keepdims=True) + 1e-30), 1)

@@ -68,7 +68,7 @@ def _logarithm(lowest: Array, span: Array, limit: Array | float) -> Array:
 @one_at_a_time
 def _best_selection(runs: Runs, x_warps: Array, y_warps: Array) -> tuple[Selection, Array]:
     """The best terms over several scales, (scales, d) of x and (scales,) of y, and their scale."""
-    rows, most = runs.mask.sum(), selection.most_terms(*runs.x.shape, _MOST_TERMS)
+    rows, most = runs.mask.sum(), selection.most_terms(len(runs.x), runs.x.shape[1], _MOST_TERMS)
 
     def on_scale(scale: tuple[Array, Array, Array]) -> tuple[Selection, Array]:
         x_warp, y_warp, is_new = scale

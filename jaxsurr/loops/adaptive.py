@@ -113,7 +113,7 @@ def minimize(
             its limits (lower, upper), of which one may be None. The simulator returns a dict, or the values
             in that order.
         reference: for several objectives, the worst value of each that is of any use.
-        costs: that of a run of each solver, in the units of `budget`. The loop chooses the solver of each run,
+        costs: that of a run of each solver, in the units of `budget`. The loop chooses each run's solver,
             and only the costliest one's runs can be the best.
         y: for existing runs, what the simulator returned.
         initial: by default 2d + 2 points, or half the runs if that is fewer.
@@ -133,6 +133,6 @@ def minimize(
     brief = Brief.of(bounds, roles, key, budget, x, y, initial, fit, noise, costs)
     simulators: Any = simulator if isinstance(simulator, list | tuple) else [simulator]
     if len(simulators) != len(brief.costs or [1]):
-        raise ValueError(f"{len(simulators)} solver(s) need as many costs; got costs={costs}")
+        raise ValueError(f"{len(simulators)} solver(s) need as many costs; got costs={costs!r}")
     strategy = Minimisation(brief, initial, schedule.at_once, reference)
     return run_loop(Campaign(strategy, brief.identity("minimize", label), checkpoint), simulators, schedule)

@@ -135,7 +135,7 @@ class Brief:
         return points[np.sort(np.unique(points, axis=0, return_index=True)[1])]
 
     def first_size(self, wanted: float, batch: int) -> int:
-        """So many runs, and one for each further level of a category; within half the budget, in whole batches."""
+        """So many runs and one for each further level, within half the budget, in whole batches."""
         wanted += int(np.bincount(self.space.encoding.owners).max()) - 1 if self.space else 0
         wanted = max(min(wanted, np.floor((len(self.given) + self.budget) / 2)), 3) - len(self.given)
         return int(min(-(-max(wanted, 0) // batch) * batch, self.budget))
@@ -167,7 +167,7 @@ def _checked_costs(costs: ArrayLike | None, roles: Roles, fit: Fit | None) -> li
         or len(values) < 2
         or not (np.isfinite(values).all() and (np.diff(values, prepend=0) > 0).all())
     ):
-        raise ValueError(f"costs must be two or more numbers above zero, cheapest first; got {costs}")
+        raise ValueError(f"costs must be two or more numbers above zero, cheapest first; got {costs!r}")
     if fit is not None or not len(roles.signs):
         raise ValueError("several solvers need an objective, and take no fit=")
     return values.tolist()
@@ -180,7 +180,7 @@ def _checked_noise(noise: ArrayLike | None, roles: Roles, fit: Fit | None) -> np
     needed = roles.needed(len(values)) if len(values) > 1 else [True]
     if len(needed) != len(values) or not (np.isfinite(values) & (values >= 0))[needed].all():
         raise ValueError(
-            f"noise must be a variance, zero or more, for all the outputs or for each; got {noise}"
+            f"noise must be a variance, zero or more, for all the outputs or for each; got {noise!r}"
         )
     if fit is not None:
         raise ValueError("noise= is for the default fit; with fit=, give the noise to that function")

@@ -17,7 +17,7 @@ _OUTAGE = 5  # errors in a row, whose cause may lie outside the points
 
 
 def _outage(ledger: Ledger) -> list[int]:
-    """Runs to try again, once a run has succeeded after many errors in a row: one, and if it works the rest."""
+    """Runs to try again, once a success has ended many errors in a row: one, and if it works the rest."""
     streak: list[Run] = []
     mended = [run.id for run in ledger.finished if run.earlier and not run.failure]
     tried = [run.id for run in ledger.finished + ledger.pending if run.earlier]
@@ -35,7 +35,7 @@ def _outage(ledger: Ledger) -> list[int]:
 
 
 class Campaign:
-    """The runs of one problem. With a `path`, it resumes from that file, and every change is written there."""
+    """The runs of one problem. With a `path`, it resumes from that file, and writes each change there."""
 
     def __init__(
         self, strategy: Strategy, identity: dict[str, Any], path: str | os.PathLike[str] | None

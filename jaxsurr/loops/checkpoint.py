@@ -81,7 +81,7 @@ class CheckpointFile:
         return self.path.read_bytes() if self.path.exists() else b""
 
     def read(self, own: Ledger) -> Ledger:
-        """What the file holds, which must be of the problem of one's `own` ledger; or if nothing, that one."""
+        """What the file holds, which must be of the same problem as one's `own` ledger; or else that one."""
         if not (contents := self._stored()):
             return own
         stored = parse(self.path, contents)

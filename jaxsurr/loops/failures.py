@@ -22,12 +22,12 @@ class Failures(NamedTuple):
     sound: np.ndarray  # (n,): which of a model's runs are not among the failures
 
 
-def failure_model(model: HasRuns, failed: np.ndarray) -> Failures:
+def failure_model(model: HasRuns, failed: Any) -> Failures:
     """What the points that `failed`, and a model's runs, say of where runs fail.
 
-    The distance beyond the edge of failure is smooth where a label would jump, so the edge is carried on between and beyond the runs. At
-    a run it lies between zero and the distance to the nearest run of the other kind. Where a point did both,
-    it failed.
+    The distance beyond the edge of failure is smooth where a label would jump, so the edge is carried on
+    between and beyond the runs. At a run it lies between zero and the distance to the nearest run of the
+    other kind. Where a point did both, it failed.
     """
     x = np.concatenate([failed, model.sites])
     features = np.asarray(model.schema.features(x))  # type: ignore[arg-type]

@@ -26,8 +26,8 @@ class History:
     """Every run of a study, in the order in which they finished, after any that it was given.
 
     `stopped` says why a loop ended. `model` is of the outputs that are not merely recorded; when a loop was
-    cut short, it is the last one fitted, if any. If the simulator is noisy, the best runs and their values are
-    the model's.
+    cut short, it is the last one fitted, if any. If the simulator is noisy, the best runs and their values
+    are the model's.
     """
 
     _ledger: Ledger
@@ -123,7 +123,7 @@ class History:
         y, excess = roles.split(
             self._table.y if self._estimates is None else np.asarray(self._estimates.mean)
         )
-        return y, roles.signs if len(roles.signs) else np.ones(y.shape[1]), (excess <= 0).all(1)
+        return y, roles.signs if len(roles.signs) else np.ones(y.shape[1]), np.all(excess <= 0, 1)
 
     @property
     def feasible(self) -> np.ndarray:
@@ -172,7 +172,7 @@ class History:
 
     @property
     def pareto(self) -> np.ndarray:
-        """The rows of the feasible runs that no other beats in every objective, best in the first one first."""
+        """The rows of the feasible runs that no other beats in every objective, in order of the first."""
         rows = np.flatnonzero(np.isfinite(self._losses[:, 0]))
         return rows[pareto.nondominated(self._losses[rows])]
 
@@ -190,7 +190,7 @@ class History:
         """The volume that those runs dominate, as far as a worst value (k,) of each objective."""
         signs = self._judged[1]
         if np.isnan(corner := checked_reference(reference, len(signs))).any():
-            raise ValueError(f"a hypervolume needs a number for every objective; got {reference}")
+            raise ValueError(f"a hypervolume needs a number for every objective; got {reference!r}")
         return pareto.hypervolume(self._losses[self.pareto], signs * corner)
 
     @property
@@ -205,8 +205,8 @@ class History:
             strict=True,
         )
         return [
-            f"{name} ranges over {np.log10(each.upper / each.lower):.0f} decades, and its best value is in the "
-            f"lowest hundredth of that range. Try js.space.log({each.lower:g}, {each.upper:g}) for it."
+            f"{name} ranges over {np.log10(each.upper / each.lower):.0f} decades, and its best value is "
+            f"in the lowest hundredth of that range. Try js.space.log({each.lower:g}, {each.upper:g}) for it."
             for (name, each), best in pairs
             if isinstance(each, Real) and not each.logarithmic
             if each.lower > 0 and each.upper >= 10**_DECADES * each.lower and best < each.upper / 100

@@ -66,8 +66,8 @@ class Table(NamedTuple):
 class Ledger:
     """`identity` is JSON that tells problems apart.
 
-    It holds at least "inputs", the fields of `Roles` as "roles" and "names", "costs" and "given", the runs that
-    the study starts from. Those have negative ids.
+    It holds at least "inputs", the fields of `Roles` as "roles" and "names", "costs" and "given", the runs
+    that the study starts from. Those have negative ids.
     """
 
     identity: dict[str, Any]

@@ -93,7 +93,7 @@ class Minimisation(Adaptive):
     def _check_on_noise(
         self, table: Table, model: Any, losses: np.ndarray, pending: np.ndarray, last: bool
     ) -> np.ndarray:
-        """The best point (1, d), if it is time to repeat it: a model cannot tell noise from fine roughness."""
+        """The best point (1, d), if it is time to repeat it, since no model tells noise from roughness."""
         due = np.isfinite(losses).any() and (last or len(losses) > 4 * self.brief.inputs + 6)
         if not due or self._is_noisy(table) is not None or among(pending, table.x).any():
             return pending[:0]

@@ -64,7 +64,9 @@ def checked_reference(reference: ArrayLike | None, objectives: int) -> Any:
     """A user's reference point, with NaN where it is left to the default."""
     values = np.array([None] * objectives if reference is None else reference, float)
     if values.shape != (objectives,) or np.isinf(values).any():
-        raise ValueError(f"reference must have a number for each of {objectives} objectives; got {reference}")
+        raise ValueError(
+            f"reference needs a number for each of {objectives} objectives; got {reference!r}"
+        )
     return values
 
 
@@ -85,8 +87,9 @@ def _criterion(
     objectives = check_objectives(objectives)
     if objectives + constraints != (outputs if goal == "minimize" else 1) or constraints < 0:
         raise ValueError(
-            "goal='minimize' takes a model of the objectives followed by the constraints, and other goals take "
-            f"neither; got objectives={objectives} and constraints={constraints} for a model of {outputs} output(s)"
+            "goal='minimize' takes a model of the objectives followed by the constraints, and other goals "
+            f"take neither; got objectives={objectives} and constraints={constraints} "
+            f"for a model of {outputs} output(s)"
         )
     if goal == "minimize":
         boldness, one = checks.number("boldness", boldness, dtype), np.ones((), dtype)
@@ -180,7 +183,8 @@ def propose(
     needs_values = len(failed) or candidates is not None or isinstance(region, Space) or objectives > 1
     if needs_values and not is_eager(model, failed, pending, key):
         raise ValueError(
-            "with failed=, candidates=, objectives= or a space, js.propose cannot be used under jit, vmap or grad"
+            "with failed=, candidates=, objectives= or a space, js.propose cannot be used "
+            "under jit, vmap or grad"
         )
     request = Request(model, criterion, failure_model(model, failed) if len(failed) else None)
     offered = None if candidates is None else _offered(candidates, model, region, bounds is not None, failed)

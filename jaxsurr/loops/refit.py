@@ -65,7 +65,7 @@ class Refitter:
         return model.replace(schema=model.schema._replace(rows=int(used.sum())))
 
     def __call__(self, x: np.ndarray, y: np.ndarray, noise: np.ndarray | None, afresh: bool = False) -> Any:
-        """The model of x (n, d) and y (n, k), with any known `noise` (k,). Only `afresh` keeps their order."""
+        """The model of x (n, d) and y (n, k), with any known `noise`. Only `afresh` keeps their order."""
         rows, model = [row.tobytes() for row in np.c_[x, y]], None
         if y.shape[1] == 1:
             y, noise = y[:, 0], None if noise is None else np.asarray(noise[0])

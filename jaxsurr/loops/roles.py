@@ -41,8 +41,8 @@ class Roles(NamedTuple):
         if wanted != {"explore"}:
             if "explore" in wanted or not wanted & {"minimize", "maximize"}:
                 raise ValueError(
-                    "outputs needs one to 'minimize' or 'maximize' and none to 'explore', or else only ones to "
-                    f"'explore' and 'record'; got {outputs!r}"
+                    "outputs needs one to 'minimize' or 'maximize' and none to 'explore', or else only "
+                    f"ones to 'explore' and 'record'; got {outputs!r}"
                 )
             check_objectives(len(roles.signs))
         return roles

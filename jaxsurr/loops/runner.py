@@ -82,7 +82,7 @@ def _within(seconds: float, simulator: Simulator, point: Any) -> Any:
 
 
 def _is_interruption(error: BaseException) -> bool:
-    """Whether an error says nothing about the point: Ctrl-C, here or in a solver's process, or a lost worker."""
+    """Whether an error says nothing about the point: Ctrl-C, here or in a solver, or a lost worker."""
     return (
         not isinstance(error, Exception)
         or isinstance(error, BrokenExecutor | CancelledError)
@@ -96,7 +96,7 @@ class _Hopeless(Exception):
 
 
 class _Runner:
-    """Makes a campaign's planned runs. Each is recorded, and the next started, by the thread that sees it end."""
+    """Makes a campaign's planned runs. The thread that sees one end records it, and starts the next."""
 
     def __init__(
         self, campaign: Campaign, simulators: Sequence[Simulator], schedule: Schedule, bar: tqdm
@@ -137,7 +137,7 @@ class _Runner:
                 self.events.put(error)
             del self.under_way[run.id]
 
-    def _call(self, run: Run) -> tuple[Any, ...]:
+    def _call(self, run: Run) -> Any:
         call = self.simulators[run.solver], self.campaign.argument(run)
         return (_within, self.schedule.timeout, *call) if self.schedule.timeout else call
 
@@ -248,7 +248,7 @@ def _is_hopeless(campaign: Campaign) -> bool:
 
 
 def _opened(campaign: Campaign, retry: bool) -> None:
-    """Take up any checkpoint. If every run in it failed, try them again: the simulator may have been mended."""
+    """Take up any checkpoint. If all its runs failed, try them again: the simulator may be mended."""
     campaign.read()
     again = campaign.ledger.failed if retry or _has_no_success(campaign.ledger) else []
     campaign.change(lambda ledger: _taken_back(ledger.retrying(again, remember=False)))

@@ -42,7 +42,7 @@ def fidelities(x: np.ndarray, solvers: Any, count: int) -> np.ndarray:
 
 
 class Costliest(HasRuns):
-    """The costliest solver's part of a model of `fidelities`. Its `runs` are those of all, as if made by it."""
+    """The costliest solver's part of a model of `fidelities`. Its `runs` are those of all the solvers."""
 
     joint: Model
 

@@ -99,11 +99,12 @@ class Study:
         with self._current() as campaign:
             ledger = campaign.ledger
             if not (runs := [run for run in ledger.pending if run.id == id]):
+                asked = [run.id for run in ledger.pending if run.asked]
                 told = any(run.id == id for run in ledger.finished)
                 raise ValueError(
                     f"run {id} has been told already; if it failed, retry([{id}]) makes it pending again"
                     if told
-                    else f"there is no run {id!r}; those pending are {[run.id for run in ledger.pending if run.asked]}"
+                    else f"there is no run {id!r}; those pending are {asked}"
                 )
             ended = (
                 runs[0].ended(y, ledger.roles)

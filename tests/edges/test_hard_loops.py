@@ -24,8 +24,8 @@ def results(simulator, bounds=SQUARE, budget=30, seeds=SEEDS, **options):
 def test_awkward_responses_of_two_inputs():
     for penalty in 1e3, 1e10:
         for result in results(
-            lambda x: penalty if x.sum() > 1.2 else (x - [0.3, 0.4]) ** 2 @ [1, 2], seeds=[0]
-        ):  # noqa: B023
+            lambda x, high=penalty: high if x.sum() > 1.2 else (x - [0.3, 0.4]) ** 2 @ [1, 2], seeds=[0]
+        ):
             assert result.best_y < 1e-4 and result.y.max() == penalty and not result.failures
     for result in results(lambda x: np.nan if x.sum() > 1.4 else np.sum((x - 0.9) ** 2)):
         assert result.best_y < 0.09 and len(result.failures) <= 15
