@@ -1,7 +1,8 @@
 """Several objectives beside BoTorch's qLogNEHVI: python benchmarks/pareto.py [section ...] [program ...]
 
-The sections are fronts and step. Both programs get the same first design and the same noise for each seed.
-BoTorch is told the reference point and the variance of the noise; jaxsurr is told neither.
+The sections are fronts and step. All programs get the same first design and the same noise for each seed.
+BoTorch needs the reference point, and is told the variance of the noise. The program `told` is jaxsurr with
+both, and `jaxsurr` has neither.
 """
 
 import os
@@ -142,10 +143,15 @@ def with_botorch(simulator, task, x, seed):
         x, y = np.r_[x, point[None]], np.r_[y, simulator(point)[None]]
 
 
-OPTIMISERS = {"jaxsurr": with_jaxsurr, "BoTorch": with_botorch}
+def when_told(simulator, task, x, seed):
+    noise = np.square(task.noise) if task.noise else None
+    with_jaxsurr(simulator, task, x, seed, reference=task.reference, noise=noise)
 
 
-def optimise(program, name, seed, **options):
+OPTIMISERS = {"jaxsurr": with_jaxsurr, "told": when_told, "BoTorch": with_botorch}
+
+
+def optimise(program, name, seed, steps=None):
     """The shortfall of the runs' true hypervolume, and the median seconds between the adaptive runs."""
     task, values, times, rng = TASKS[name], [], [], np.random.default_rng(seed)
     objectives, d = len(task.reference), len(task.bounds)
@@ -155,8 +161,8 @@ def optimise(program, name, seed, **options):
         times.append(time.perf_counter())
         return values[-1] + rng.normal(0, task.noise or 0.0)
 
-    first = task.point(qmc.LatinHypercube(d, seed=seed).random(2 * d + 2))
-    OPTIMISERS[program](simulator, task, first, seed, **options)
+    first = task.point(qmc.LatinHypercube(d, seed=seed).random(task.runs - steps if steps else 2 * d + 2))
+    OPTIMISERS[program](simulator, task, first, seed)
     table = np.array(values)
     feasible = table[(table[:, objectives:] <= 0).all(1), :objectives]
     volume = moocore.hypervolume(feasible, ref=task.reference)
@@ -168,21 +174,22 @@ def over_seeds(program, name, seeds):
 
 
 def fronts(programs):
-    print_row("Problem", "Runs", "Program", "Median shortfall", "Lowest", "Highest", "Step (s)", header=True)
+    print_row("Problem", "Runs", "Program", "Median shortfall", "Lowest", "Highest", header=True)
     medians = {program: [] for program in programs}
     for name, task in TASKS.items():
         for program in programs:
-            shortfalls, steps = alone(over_seeds, program, name, SEEDS).T
+            shortfalls = alone(over_seeds, program, name, SEEDS)[:, 0]
             medians[program].append(np.median(shortfalls))
-            cells = *np.quantile(shortfalls, [0.5, 0, 1]), np.median(steps)
+            cells = np.quantile(shortfalls, [0.5, 0, 1])
             print_row(name, task.runs, program, *(f"{value:.3g}" for value in cells))
     print("\nGeometric mean:", *(f"{name} {geometric_mean(each):.3g}" for name, each in medians.items()))
 
 
 def step(programs):
+    """The last twelve steps, after a larger first design."""
     print_row("Median step (s)", *programs, header=True)
     for name in TASKS:
-        print_row(name, *(f"{alone(over_seeds, program, name, 1)[0, 1]:.2f}" for program in programs))
+        print_row(name, *(f"{alone(optimise, program, name, 0, 12)[1]:.2f}" for program in programs))
 
 
 if __name__ == "__main__":

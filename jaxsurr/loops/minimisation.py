@@ -15,12 +15,13 @@ from jaxsurr.loops.brief import Brief
 from jaxsurr.loops.failures import is_flag, penalised
 from jaxsurr.loops.history import History
 from jaxsurr.loops.ledger import Ledger, Table
-from jaxsurr.loops.proposal import BOLDNESS, checked_reference
+from jaxsurr.loops.proposal import checked_reference
 from jaxsurr.loops.refit import Refitter
 from jaxsurr.loops.space_search import among
 from jaxsurr.loops.strategy import Adaptive, Plan, can_fit
 from jaxsurr.loops.trust_region import NEAREST, has_many_inputs, nearby, trust_region
 
+_BOLDNESS = 0.25  # less than a lone proposal's, since a loop looks elsewhere once it has converged
 _AUDIBLE = 0.003  # of an output's standard deviation: noise that is worth a repeated run to confirm
 _NEGLIGIBLE = 1e-8  # and a gain that is not worth a run
 _REPLICATE, _BESIDE, _ELSEWHERE = 0.002, 0.01, 0.05  # distances from a run, in the unit cube
@@ -99,10 +100,6 @@ class Minimisation(Adaptive):
             return pending[:0]
         return table.x[[losses.argmin()]][: int(self._audible(model).any())]
 
-    def _boldness(self, left: float, turn: int) -> float:
-        """What is learned in the last quarter of the budget has less and less time to pay off."""
-        return BOLDNESS * (np.clip(4 * left / self.budget, 0.2, 1) if self.budget < np.inf else 1)
-
     def _fitted(self, table: Table, posed: _Posed, rows: np.ndarray) -> Any:
         """The model of some rows that the search works on. With several solvers, it is that of them all."""
         x, values, costs = table.x[rows], posed.values[rows], self.brief.costs
@@ -133,7 +130,9 @@ class Minimisation(Adaptive):
 
         model = solvers.Costliest.of(fitted, self.space) if brief.costs else fitted
         others = count - len(repeated), key, np.r_[pending, repeated], table.x[posed.barred]
-        boldness = self._boldness(left, ledger.next_id) * (2 if noisy else 1)
+        # What is learned in the last quarter of the budget has less and less time to pay off.
+        boldness = np.clip(4 * left / self.budget, 0.1, 1) if self.budget < np.inf else 1
+        boldness *= 1.0 if noisy else _BOLDNESS
         criterion = Improvement(
             np.array(boldness), np.array(float(noisy is not False)), objectives, self.reference
         )

@@ -64,9 +64,7 @@ def checked_reference(reference: ArrayLike | None, objectives: int) -> Any:
     """A user's reference point, with NaN where it is left to the default."""
     values = np.array([None] * objectives if reference is None else reference, float)
     if values.shape != (objectives,) or np.isinf(values).any():
-        raise ValueError(
-            f"reference needs a number for each of {objectives} objectives; got {reference!r}"
-        )
+        raise ValueError(f"reference needs a number for each of {objectives} objectives; got {reference!r}")
     return values
 
 
