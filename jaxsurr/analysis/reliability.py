@@ -252,6 +252,8 @@ def estimate(
                 np.mean(found, 0),
                 np.std(found, 0)[1] / max(count - 1, 1) ** 0.5,
             )
+            # Few simulations may agree by luck. Each level adds at least this to the squared relative error.
+            error = max(error, probability * np.sqrt(-20 / _SIZE * np.log10(probability or 1) / count))
             if count >= _FEWEST and error <= _SAMPLING_ERROR * probability:
                 break
         u = np.concatenate(failures)

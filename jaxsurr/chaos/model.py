@@ -33,7 +33,7 @@ from jaxsurr.linear.selection import Selection
 from jaxsurr.space.box import Box
 from jaxsurr.space.space import Space
 
-_MOST_TERMS = 250
+_TERMS, _MOST_TERMS = 120, 250  # at the most: with a few hundred runs, and with a thousand or more
 _CHANCE = (
     3.0  # λ over log c, for a choice among c candidates. The best of c useless ones has t² near 2·log c.
 )
@@ -172,7 +172,7 @@ def _selected(runs: Runs, rule: Quadrature) -> tuple[Selection, Orthonormal]:
     def on_scale(logarithmic: Array) -> tuple[Selection, Orthonormal]:
         polynomials, supported = Orthonormal.of(rule, (logarithmic & positive).astype(x.dtype))
         allowed = jnp.minimum(highest, supported) * (~logarithmic | positive.any())
-        most = selection.most_terms(len(x), x.shape[1], _MOST_TERMS)
+        most = selection.most_terms(len(x), x.shape[1], min(max(len(x) // 4, _TERMS), _MOST_TERMS))
         return selection.select(polynomials.table(runs.x), runs.y, runs.mask, allowed, most), polynomials
 
     found = lax.map(on_scale, jnp.array([False, True]))

@@ -15,6 +15,7 @@ from jaxsurr._model.compiled import Compiled
 class Survey(NamedTuple):
     """How a study stands: at its n runs, made or pending, and at points that stand for the whole region."""
 
+    sites: Array  # (n, d)
     values: Array  # (n, k): the outputs at the runs, as predicted if they are noisy or pending
     mask: Array  # (n,): zero in rows that are only padding
     inside: Array  # (n,): whether each run lies in the region of the search, and did not fail

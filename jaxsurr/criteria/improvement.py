@@ -5,21 +5,25 @@ The model's first outputs are the objectives, and each of the others must be at 
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.scipy.special import log_ndtr, logsumexp
 
+from jaxsurr import draws
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import eps
 from jaxsurr._jax.pytree import namespace, static
 from jaxsurr._model.base import Model
+from jaxsurr._model.compiled import BLOCK
 from jaxsurr.criteria import pareto
 from jaxsurr.criteria.base import Criterion, Survey
 from jaxsurr.criteria.pointwise import log_improvement
 
 _WIDE_EVERY = 4  # runs
-_BOXES = 128  # times a power of four: the numbers of boxes that are compiled for
+_PATHS, _BLUR = 16, 0.02  # of a noisy front; and in standard deviations, how far each is smoothed
+_BOXES = 32  # times a power of four: the numbers of boxes that are compiled for
 
 
 class Improvement(Criterion):
@@ -51,33 +55,92 @@ class Improvement(Criterion):
             return self.replace(upper=best.reshape(1, 1), exists=exists), order
 
         rows = np.flatnonzero(feasible if feasible.any() else survey.mask)
-        front = rows[pareto.nondominated(values[rows])]  # type: ignore[arg-type]
+        front, reference = self._front(survey, rows)
+        lower, upper = _padded([pareto.open_boxes(np.asarray(values)[front], reference)], values.dtype)
+        return self.replace(lower=lower[0], upper=upper[0], exists=exists), front if feasible.any() else order
+
+    def _front(self, survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of some rows that are on their front, in random order; and the reference point."""
+        values, mask = np.asarray(survey.values)[:, : self.objectives], np.asarray(survey.mask)
+        front = rows[pareto.nondominated(values[rows])]
         # Nothing beyond the reference counts. A far one finds the front's ends, and a near one fills it in.
-        wide = bool(survey.mask.sum() % _WIDE_EVERY == 0 or len(front) <= 2 * count)
-        reference = pareto.default_reference(values[front], values[np.flatnonzero(survey.mask)], wide)  # type: ignore[arg-type]
+        wide = bool(mask.sum() % _WIDE_EVERY == 0 or len(front) <= 2 * self.objectives)
+        reference = pareto.default_reference(values[front], values[mask > 0], wide)
         if self.reference is not None:
             reference = np.where(np.isnan(self.reference), reference, self.reference)
-        lower, upper = pareto.open_boxes(values[front], reference)  # type: ignore[arg-type]
-        spare = _BOXES * 4 ** int(np.ceil(max(np.log2(len(upper) / _BOXES), 0) / 2)) - len(upper)
-        lower, upper = (np.r_[each, [reference] * spare].astype(values.dtype) for each in (lower, upper))
         # The spread is random, so each proposal looks closely at another part of the front.
-        shuffled = front[np.resize(survey.spread.sum(1), len(front)).argsort()]
-        return self.replace(lower=lower, upper=upper, exists=exists), shuffled if feasible.any() else order
+        return front[np.resize(survey.spread.sum(1), len(front)).argsort()], reference
 
     def score(self, model: Model, x: Array) -> Array:
         moments = model.moments(x)
         return _score(self, moments.mean, moments.var, model.noise_variance(x, moments))
 
 
-def _log_gain(mean: Array, std: Array, lower: Array | None, upper: Array) -> Array:
+class NoisyFront(Improvement):
+    """The same for several noisy objectives, whose front is itself uncertain (Daulton and others, 2021).
+
+    The gain is averaged over sample paths of the model, each against its own values at the runs. A repeated run
+    so gains nothing, however little is known there.
+    """
+
+    paths: Any = None
+
+    def prepared(self, model: Model, survey: Survey) -> tuple[Self, Any]:
+        count, sites, used = self.objectives, np.asarray(survey.sites), np.flatnonzero(survey.mask)
+        feasible = used[np.asarray(survey.inside & (survey.values[:, count:] <= 0).all(1))[used]]
+        front, reference = self._front(survey, feasible if len(feasible) else used)
+        support = np.r_[sites[used[-BLOCK // 2 :]], survey.spread][:BLOCK]
+        paths = draws.paths_through(model, support, _PATHS, jax.random.key(int(survey.mask.sum())))
+        blocks = sites[np.resize(used, (-(-len(used) // BLOCK), BLOCK))]
+        drawn = np.concatenate([paths.at(block) for block in blocks])[: len(used)].swapaxes(0, 1)
+        boxes = [pareto.open_boxes(each[(each[:, count:] <= 0).all(1), :count], reference) for each in drawn]
+        lower, upper = _padded(boxes, sites.dtype)
+        return self.replace(lower=lower, upper=upper, paths=paths), front
+
+    def score(self, model: Model, x: Array) -> Array:
+        return _mean_gain(self.paths.at(x), self.paths.support.var.mean(0), self.lower, self.upper)
+
+
+def _padded(fronts: list[tuple[np.ndarray, np.ndarray]], dtype: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The corners (fronts, c, k) of each front's boxes, with empty ones up to a number that is compiled for."""
+    size = _BOXES * (4 if len(fronts) == 1 else 1)
+    while size < max(len(upper) for _, upper in fronts):
+        size *= 4
+    filled = [
+        [np.r_[corners, np.tile(pair[1][0], (size - len(corners), 1))] for corners in pair] for pair in fronts
+    ]
+    return tuple(np.array(filled, dtype).swapaxes(0, 1))
+
+
+@jit()
+def _mean_gain(drawn: Array, variance: Array, lower: Array, upper: Array) -> Array:
+    """The log of the mean gain of draws (m, paths, k), each blurred a little so that it has a slope."""
+    count, blur = lower.shape[2], jnp.broadcast_to(_BLUR * jnp.sqrt(variance)[None], drawn[:, 0].shape)
+
+    def gain(values: Array, lower: Array, upper: Array) -> Array:
+        feasible = log_ndtr(-values / blur)[:, count:].sum(1)
+        return _log_gain(values[:, :count], blur[:, :count], lower, upper, _log_softplus) + feasible
+
+    return logsumexp(jax.vmap(gain, (1, 0, 0))(drawn, lower, upper), 0)
+
+
+def _log_softplus(gain: Array, scale: Array) -> Array:
+    """`log_improvement` for a logistic distribution, which takes far less arithmetic."""
+    u = gain / scale
+    return jnp.log(scale) + jnp.where(u > -30, jnp.log(jax.nn.softplus(jnp.maximum(u, -30))), u)
+
+
+def _log_gain(
+    mean: Array, std: Array, lower: Array | None, upper: Array, below: Any = log_improvement
+) -> Array:
     """log E[the volume of the boxes that y dominates] (m,), for independent normal objectives (m, k)."""
     mean, std = mean[:, None], std[:, None]
-    below_upper = log_improvement(upper[None] - mean, std)
+    below_upper = below(upper[None] - mean, std)
     if lower is None:
         return below_upper[:, 0, 0]
     solid = (lower < upper).all(1)
     bounded = jnp.isfinite(lower) & solid[:, None]
-    below_lower = log_improvement(jnp.where(bounded, lower, upper)[None] - mean, std)
+    below_lower = below(jnp.where(bounded, lower, upper)[None] - mean, std)
     gap = jnp.where(bounded[None], jnp.minimum(below_lower - below_upper, -eps(mean)), -1e3)
     sides = below_upper + jnp.log(-jnp.expm1(gap))
     return logsumexp(jnp.where(solid[None], sides.sum(2), -jnp.inf), 1)

@@ -91,6 +91,7 @@ class Request(Record):
         blocks = spread.reshape(-1, BLOCK, spread.shape[1])
         margins, taken = xp.concatenate([_margin(failure, x) for x in blocks]), box.to_unit(model.sites)
         survey = Survey(
+            model.sites,
             xp.concatenate([_values_at_runs(self.model), model.runs.y[len(self.model.runs.y) :]]),
             on_host(model.runs.mask),
             (abs(taken - 0.5).max(1) <= 0.5 + _ROUNDING)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from jaxsurr import multifidelity
 from jaxsurr._model.prediction import Prediction, predict
-from jaxsurr.criteria.improvement import Improvement
+from jaxsurr.criteria.improvement import Improvement, NoisyFront
 from jaxsurr.loops import solvers
 from jaxsurr.loops.acquisition import FROM_RUNS, Request
 from jaxsurr.loops.brief import Brief
@@ -133,17 +133,21 @@ class Minimisation(Adaptive):
         # What is learned in the last quarter of the budget has less and less time to pay off.
         boldness = np.clip(4 * left / self.budget, 0.1, 1) if self.budget < np.inf else 1
         boldness *= 1.0 if noisy else _BOLDNESS
-        criterion = Improvement(
+        criterion = (NoisyFront if noisy and objectives > 1 else Improvement)(
             np.array(boldness), np.array(float(noisy is not False)), objectives, self.reference
         )
         points, x = (
             self.proposed(Request(model, criterion, None, 0.0 if noisy else FROM_RUNS), region, *others),
             table.x[rows],
         )
-        if noisy:
+        if noisy and objectives == 1:
             distances = brief.distances(points, x)
             points = np.where(distances.min(1, keepdims=True) < _REPLICATE, x[distances.argmin(1)], points)
-        elif len(points) and not brief.costs and self._is_futile(model, points[0], x, posed.values[counted]):
+        elif (
+            len(points)
+            and not (noisy or brief.costs)
+            and self._is_futile(model, points[0], x, posed.values[counted])
+        ):
             bolder = Request(model, criterion.replace(boldness=np.array(2.0)), None, _ELSEWHERE)
             points = elsewhere if len(elsewhere := self.proposed(bolder, brief, *others)) else points
         chosen = [

@@ -104,9 +104,7 @@ class _Runner:
         self.campaign, self.simulators, self.schedule, self.bar = campaign, simulators, schedule, bar
         self.lock = threading.RLock()
         self.under_way: dict[int, Future[Any]] = {}
-        self.events: queue.Queue[int | BaseException] = (
-            queue.Queue()
-        )  # a finished run's id, or a cause to stop
+        self.events: queue.Queue[int | BaseException] = queue.Queue()  # ids, or causes to stop
         self.unseen: set[int] = set()  # finished runs that the loop has not yet heard of
         self.first_error: BaseException | None = None
         self.stopping, self.count = False, 0
@@ -229,12 +227,7 @@ def _is_misshapen(ledger: Ledger) -> bool:
     """Whether the results so far have the wrong form, unlike an error code, which is always the same."""
     if not _has_no_success(ledger):
         return False
-    wrong = [
-        why
-        for run in ledger.finished
-        if "instead of" in (why := ledger.failure(run) or "") or ", but " in why
-        if not run.raised
-    ]
+    wrong = [ledger.failure(run) for run in ledger.finished if not run.raised and not (run.y and run.failure)]
     return len(wrong) >= _MISSHAPEN or len(set(wrong)) > 1
 
 
