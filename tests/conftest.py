@@ -30,10 +30,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory, worker_id):
-    """One cache for this run of the suite, which its processes and their children share."""
+    """One cache for this run of the suite and its children, unless several runs have been given one."""
     base = tmp_path_factory.getbasetemp()
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(
-        (base if worker_id == "master" else base.parent) / "compiled"
+    os.environ.setdefault(
+        "JAX_COMPILATION_CACHE_DIR", str((base if worker_id == "master" else base.parent) / "compiled")
     )
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     reset_cache()
