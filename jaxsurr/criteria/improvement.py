@@ -79,8 +79,8 @@ class Improvement(Criterion):
 class NoisyFront(Improvement):
     """The same for several noisy objectives, whose front is itself uncertain (Daulton and others, 2021).
 
-    The gain is averaged over sample paths of the model, each against its own values at the runs. A repeated run
-    so gains nothing, however little is known there.
+    The gain is averaged over sample paths of the model, each against its own values at the runs. A repeated
+    run so gains nothing, however little is known there.
     """
 
     paths: Any = None
@@ -102,7 +102,7 @@ class NoisyFront(Improvement):
 
 
 def _padded(fronts: list[tuple[np.ndarray, np.ndarray]], dtype: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The corners (fronts, c, k) of each front's boxes, with empty ones up to a number that is compiled for."""
+    """The corners (fronts, c, k) of fronts' boxes, with empty ones up to a size that is compiled for."""
     size = _BOXES * (4 if len(fronts) == 1 else 1)
     while size < max(len(upper) for _, upper in fronts):
         size *= 4

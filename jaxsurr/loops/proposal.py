@@ -12,12 +12,12 @@ from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress, stages
 from jaxsurr._jax.pytree import is_eager
-from jaxsurr._model.base import Model
+from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_model_with_runs, as_region, working
 from jaxsurr._model.compiled import BLOCK
 from jaxsurr._model.encoded import on_points
 from jaxsurr.criteria.base import Criterion, IntegratedError, OwnFunction
-from jaxsurr.criteria.improvement import Improvement
+from jaxsurr.criteria.improvement import Improvement, NoisyFront
 from jaxsurr.criteria.pointwise import imse_reduction
 from jaxsurr.designs import Points
 from jaxsurr.loops.acquisition import Request
@@ -70,7 +70,7 @@ def checked_reference(reference: ArrayLike | None, objectives: int) -> Any:
 
 def _criterion(
     goal: Goal,
-    model: Model,
+    model: HasRuns,
     objectives: int,
     constraints: int,
     reference: ArrayLike | None,
@@ -91,7 +91,10 @@ def _criterion(
         )
     if goal == "minimize":
         boldness, one = checks.number("boldness", boldness, dtype), np.ones((), dtype)
-        return Improvement(boldness, one, objectives, checked_reference(reference, objectives))  # type: ignore[arg-type]
+        noisy = objectives > 1 and is_eager(model) and np.any(model.noise)
+        return (NoisyFront if noisy else Improvement)(
+            boldness, one, objectives, checked_reference(reference, objectives)
+        )  # type: ignore[arg-type]
     if goal == "explore" or goal is imse_reduction:
         return IntegratedError()
     return goal if isinstance(goal, Criterion) else OwnFunction(goal)  # type: ignore[arg-type]

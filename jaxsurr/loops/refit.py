@@ -57,7 +57,12 @@ class Refitter:
 
     def _fitted(self, x: np.ndarray, y: np.ndarray, noise: np.ndarray | None) -> Any:
         if self.fit is not None:
-            return self.fit(for_a_fit(self.space, x), y)
+            own = self.fit(for_a_fit(self.space, x), y)
+            if self.space and own.space not in (None, self.space):  # which may number the levels otherwise
+                raise ValueError(
+                    "fit returned a model of another space. Pass its x on as it comes, or with space=."
+                )
+            return own
         rows = np.arange(self._capacity(len(x)))
         x, y, used = x[rows % len(x)], y[rows % len(x)], rows < len(x)
         known: Any = noise if noise is None else np.broadcast_to(noise, y.shape) if noise.any() else 0.0

@@ -22,6 +22,7 @@ from jaxsurr.criteria.boundaries import Misclassification
 from jaxsurr.loops.acquisition import Request
 from jaxsurr.loops.brief import Brief, Fit
 from jaxsurr.loops.campaign import Campaign
+from jaxsurr.loops.history import History
 from jaxsurr.loops.ledger import Ledger, Table
 from jaxsurr.loops.roles import Roles
 from jaxsurr.loops.runner import Schedule, Simulator, run_loop
@@ -52,6 +53,8 @@ def _first_design(brief: Brief, size: int) -> np.ndarray:
 
 
 class _Reliability(Adaptive):
+    found: FailureProbability | None = None  # once the loop has ended, which guards its runs meanwhile
+
     def __init__(
         self,
         brief: Brief,
@@ -70,8 +73,16 @@ class _Reliability(Adaptive):
         self.event = threshold, system
         self.precision = checks.number("precision", precision, "float64")
 
-    def _is_precise(self, model: Model, key: Array) -> bool:
-        found = reliability.estimate(model, self.space or self.brief.limits, key, *self.event)
+    def _estimate(self, model: Model) -> FailureProbability:
+        return reliability.estimate(model, self.space or self.brief.limits, self.brief.key, *self.event)
+
+    def history(self, ledger: Ledger, stopped: str) -> History:
+        history = super().history(ledger, stopped)
+        self.found = history.model and self._estimate(history.model)
+        return history
+
+    def _is_precise(self, model: Model) -> bool:
+        found = self._estimate(model)
         return found.conclusive and np.ptp(found.interval()) <= 2 * self.precision * found.probability
 
     def chosen(self, ledger: Ledger, table: Table, count: int, key: Array) -> Plan | str:
@@ -84,11 +95,7 @@ class _Reliability(Adaptive):
             self.precision
             and outer.probability - inner.probability < 2.5 * self.precision * predicted.probability
         )
-        if (
-            narrow
-            and doubt > SURE
-            and self._is_precise(self.learn(table, table.succeeded, afresh=True), self.brief.key)
-        ):
+        if narrow and doubt > SURE and self._is_precise(self.learn(table, table.succeeded, afresh=True)):
             return "reached the precision"
 
         x = state.points(np.unique(np.r_[outer.u, predicted.u[: len(outer.u) // 4]], axis=0))
@@ -160,9 +167,4 @@ def failure_probability(
     unknown = FailureProbability(
         np.nan, np.nan, False, None, np.full(brief.inputs, np.nan), history.model, (0.0, 1.0)
     )
-    if history.model is None or history.stopped.startswith(("interrupted", "stopped by")):
-        return replace(unknown, history=history)
-    return replace(
-        reliability.estimate(history.model, brief.space or brief.limits, key, threshold, system),
-        history=history,
-    )
+    return replace(strategy.found or unknown, history=history)

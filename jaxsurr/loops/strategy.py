@@ -126,7 +126,8 @@ class Adaptive(Strategy):
         if self.brief.fit is None and len(ledger.pending) > 2 and not ledger.finished:
             rng, kept = np.random.default_rng(0), self.model
             made_up = [run._replace(y=rng.random(ledger.width).tolist()) for run in ledger.pending]
-            self.next(replace(ledger, finished=tuple(made_up[1:]), pending=ledger.pending[:1]), 1)
+            with suppress(ValueError):  # as when the number of outputs is not yet known
+                self.next(replace(ledger, finished=tuple(made_up[1:]), pending=ledger.pending[:1]), 1)
             self.model = kept
 
     def history(self, ledger: Ledger, stopped: str) -> History:
