@@ -45,7 +45,7 @@ class Minimisation(Adaptive):
         if has_many_inputs(brief) and len(self.signs) == 1 and brief.budget > NEAREST:
             self.searched = Refitter(NEAREST, brief.space, brief.fit)
         if brief.costs:
-            self.design = solvers.first_design(brief, initial)
+            self.design = solvers.first_design(brief, brief.costs, initial)
             most = len(brief.given) + brief.budget / np.sqrt(brief.costs[0] * brief.costs[-1])
             self.searched = Refitter(most, solvers.with_fidelity(brief.space), None)
         elif initial is None:

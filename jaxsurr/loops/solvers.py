@@ -13,20 +13,31 @@ from jaxsurr.loops.brief import Brief
 from jaxsurr.space.space import Space
 from jaxsurr.space.variables import Real
 
+# Only the costliest solver's runs can be the result, so what another's tell of it counts for this much.
+_WORTH = 0.5
 
-def first_design(brief: Brief, initial: Any) -> tuple[np.ndarray, np.ndarray]:
+
+def _worth(costs: list[float]) -> np.ndarray:
+    """That of each solver's information for its cost, if it can ever beat the costliest one's; else zero."""
+    worth = np.r_[[_WORTH] * (len(costs) - 1), 1] * costs[-1] / costs
+    return worth * (worth >= 1)
+
+
+def first_design(brief: Brief, costs: list[float], initial: Any) -> tuple[np.ndarray, np.ndarray]:
     """The cheaper solvers' first points, and a few of the same for the costliest; and the solver of each."""
-    costs, d = np.array(brief.costs), brief.inputs
-    costly = int(np.clip(brief.budget / (5 * costs[-1]), 3, max(d + 1, 3)))
-    cheap = int(np.clip(brief.budget / (4 * costs[:-1].sum()), costly, 5 * d + 5))
+    useful, d = _worth(costs)[:-1] > 0, brief.inputs
+    if useful.any():
+        costly = int(np.clip(brief.budget / (5 * costs[-1]), 3, max(d + 1, 3)))
+        cheap = int(np.clip(brief.budget / (4 * useful @ costs[:-1]), costly, 5 * d + 5))
+    else:
+        cheap = costly = int(np.clip(brief.budget / (2 * costs[-1]), 3, 2 * d + 2))
     points = brief.hypercube(cheap) if initial is None else brief.first_points(initial)
-    counts = [len(points)] * (len(costs) - 1) + [min(max(costly - len(brief.given), 0), len(points))]
+    counts = np.r_[len(points) * useful, np.clip(costly - len(brief.given), 0, len(points))]
     if (total := counts @ costs) > brief.budget:
         raise ValueError(
             f"the first design costs {total:g}, which is more than the budget of {brief.budget:g}"
         )
-    solvers = np.repeat([*range(len(costs) - 1), -1], counts)
-    return np.concatenate([points[:count] for count in counts]), solvers
+    return np.concatenate([points[:count] for count in counts]), np.repeat([*range(len(useful)), -1], counts)
 
 
 def with_fidelity(space: Space | None) -> Space | None:
@@ -77,5 +88,5 @@ def best_value(joint: Model, point: np.ndarray, costs: list[float]) -> int:
     observed = np.asarray(model.variance(x, moments, True))
     covariance = np.r_[covariance[count - 1, : count - 1], variance[count - 1 : count]]
     shares = np.minimum(covariance**2 / observed[:count] / variance[count - 1], 1)
-    best = int(np.argmax(shares.mean(1) / costs))
+    best = int(np.argmax(shares.mean(1) * _worth(costs)))
     return -1 if best == count - 1 else best
