@@ -17,9 +17,10 @@ import jaxsurr as js
 from jaxsurr._model.base import Fitted
 
 ROOT = Path(__file__).parents[2]
-SLOW = {"wing", "more_than_runs", "noisy_queue", "hyperparameters", "piecewise"}
+MARKS = dict.fromkeys(["more_than_runs", "noisy_queue", "hyperparameters", "piecewise"], pytest.mark.slow)
+MARKS["wing"] = pytest.mark.long
 EXAMPLES = [
-    pytest.param(path, marks=[pytest.mark.slow] * (path.stem in SLOW), id=path.stem)
+    pytest.param(path, marks=MARKS.get(path.stem, ()), id=path.stem)
     for path in sorted(ROOT.glob("examples/*.py"))
     if "savefig" in path.read_text(encoding="utf-8")
 ]

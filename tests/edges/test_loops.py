@@ -36,6 +36,7 @@ def counted(simulator, interrupt_at=None):
     return wrapped, calls
 
 
+@pytest.mark.slow
 def test_minimize_finds_a_minimum_of_branin_with_few_compilations(compilations, capsys):
     result = js.minimize(lambda x: branin(x[None]), SQUARE, 30, key=KEY)
     assert result.best_y - 5 / (4 * np.pi) < 1e-3 and result.stopped == "spent its budget"
@@ -55,6 +56,7 @@ def test_minimize_meets_a_constraint():
     close(result.constraints, 1.2 - result.x.sum(1, keepdims=True))
 
 
+@pytest.mark.slow
 def test_explore_stops_at_the_target_error_from_existing_runs():
     simulator, calls = counted(lambda x: base_function(x[None]))
     table = pd.DataFrame(X[:8], columns=["span", "chord"])

@@ -44,6 +44,7 @@ def test_results_come_in_any_order_across_days(tmp_path):
     close(js.read_checkpoint(path).y, result.y, 0)
 
 
+@pytest.mark.slow
 def test_processes_that_tell_at_once_lose_nothing(tmp_path):
     trials = study(tmp_path / "study", initial=40).ask(40)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:

@@ -28,6 +28,14 @@ def minimize(simulator, budget=12, **options):
     return js.minimize(simulator, SQUARE, budget, **QUICK | options)
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """Even in a background job, which starts with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def by_turn(behaviours):
     """A bowl that does something else at some of its calls."""
     turns = itertools.count()
@@ -70,11 +78,13 @@ def check_pool(executor):
         close(result.y[result.feasible], bowl(result.x[result.feasible].T), 1e-14)
 
 
+@pytest.mark.slow
 def test_a_process_pool():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
         check_pool(executor)
 
 
+@pytest.mark.slow
 def test_a_local_dask_cluster_keeps_the_runs_under_way_at_ctrl_c():
     distributed = pytest.importorskip("distributed")
     with distributed.Client(

@@ -73,6 +73,7 @@ def test_noise_never_leaves_it_worse_than_the_mean_and_the_intervals_hold():
         assert coverage(prediction, ishigami(POINTS) + rng.normal(0, variance**0.5, 2000)) > 0.9
 
 
+@pytest.mark.slow
 def test_any_distributions_and_a_category(tmp_path):
     space = js.Space(
         {"e": stats.lognorm(0.3), "p": stats.gumbel_r(5, 1), "m": js.space.categorical(["Al", "Ti", "Mg"])}

@@ -210,6 +210,7 @@ def test_a_saved_model_keeps_its_space_and_asks_for_the_constraint_only_to_propo
     assert js.load(tmp_path / "model").space == space
 
 
+@pytest.mark.slow
 def test_proposals_are_valid_new_and_as_good_as_any_of_a_large_sample():
     model = fitted()
     for goal in "explore", "minimize":

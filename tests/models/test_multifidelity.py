@@ -33,6 +33,7 @@ def test_a_cheap_level_cuts_the_error():
     assert js.propose(model, [(0, 1)] * 2, key=jax.random.key(0)).shape == (1, 2)
 
 
+@pytest.mark.slow
 def test_the_lower_level_s_errors_are_carried_up():
     model = js.multifidelity.fit([LOW[:12], HIGH], [low(LOW[:12]), high(HIGH)]).replace(
         weights=np.array([1.0, 0])

@@ -46,6 +46,7 @@ def test_the_expected_gain_is_the_mean_gain_and_has_a_slope_far_behind_the_front
     assert -1e6 < value < -1e4 and (slope < 0).all()
 
 
+@pytest.mark.slow
 def test_a_proposal_for_two_objectives_lies_on_the_true_front():
     def objectives(x):
         return np.c_[np.sum((x - [0.2, 0.3]) ** 2, 1), np.sum((x - [0.8, 0.3]) ** 2, 1)]

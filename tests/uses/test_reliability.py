@@ -45,6 +45,7 @@ def test_a_rare_failure_of_a_plane_with_correlated_inputs():
     assert found.importance[1] > found.importance[0] and "likeliest failure" in str(found)
 
 
+@pytest.mark.slow
 def test_series_and_parallel_systems_and_their_separate_regions():
     model, tails = (
         js.kriging.fit(WIDE, np.c_[-WIDE[:, 0], -100 * WIDE[:, 1]], space=PLANE),
@@ -92,6 +93,7 @@ def test_the_loop_finds_four_regions_resumes_and_stops_at_a_precision(tmp_path):
     assert len(found.x["a"]) == len(calls) - 1 < 80 and len(found.likeliest["a"]) == 4
 
 
+@pytest.mark.slow
 def test_the_contour_criterion_proposes_on_the_boundary():
     x = halton(15)
     model = js.kriging.fit(x, np.sum(x**2, 1))

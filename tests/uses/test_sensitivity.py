@@ -168,6 +168,7 @@ def test_every_use_refuses_a_classifier_by_name():
             use(model)
 
 
+@pytest.mark.slow
 def test_pairs_and_groups_by_sampling_and_from_coefficients():
     x = 2 * halton(40, 3) - 1
     y = x[:, 0] + 3 * x[:, 0] * x[:, 1] + x[:, 2]  # whose parts are 1/3, 1 and 1/3
