@@ -91,6 +91,11 @@ class Minimisation(Adaptive):
         least = _NEGLIGIBLE * np.asarray(model.runs.y)[:, :count].std(0)
         return bool((feasible[:, :count] <= hoped[:count] + least).all(1).any() or (hoped[count:] > 0).any())
 
+    def _splits_hairs(self, point: np.ndarray, table: Table, barred: np.ndarray) -> bool:
+        """Whether a run would only place the edge of failure more finely. Every other run may."""
+        beside = self.brief.distances(point[None], table.x)[0] < _BESIDE
+        return len(barred) % 2 == 0 and bool(beside[barred].any() and beside[~barred].any())
+
     def _check_on_noise(
         self, table: Table, model: Any, losses: np.ndarray, pending: np.ndarray, last: bool
     ) -> np.ndarray:
@@ -146,7 +151,10 @@ class Minimisation(Adaptive):
         elif (
             len(points)
             and not (noisy or brief.costs)
-            and self._is_futile(model, points[0], x, posed.values[counted])
+            and (
+                self._splits_hairs(points[0], table, posed.barred)
+                or self._is_futile(model, points[0], x, posed.values[counted])
+            )
         ):
             bolder = Request(model, criterion.replace(boldness=np.array(2.0)), None, _ELSEWHERE)
             points = elsewhere if len(elsewhere := self.proposed(bolder, brief, *others)) else points
