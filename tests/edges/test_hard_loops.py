@@ -43,9 +43,9 @@ def test_awkward_responses_of_one_input():
     rng = np.random.default_rng(0)
     for result in results(lambda x: (x[0] - 1) ** 2 + rng.normal(0, 8), [(-9, 11)], 40):
         expected = js.predict(result.model, result.best_x)
-        assert np.allclose([result.best_y, result.best_std], [expected.mean, expected.std]) and "±" in str(
-            result
-        )
+        assert np.allclose(
+            [result.best_y, result.best_std], np.r_[expected.mean, expected.std]
+        ) and "±" in str(result)
         assert abs(result.best_y - (result.best_x[0] - 1) ** 2) < 3 * result.best_std < 12
         assert abs(result.best_x[0] - 1) < 2 and len(np.unique(result.x)) < 40
 
