@@ -1,6 +1,6 @@
 """The probability that a model's response is at most a threshold, with all that is uncertain in it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import means_and_variances
 from jaxsurr.analysis.subset_simulation import Population, nested_events
 from jaxsurr.space.box import Box
-from jaxsurr.space.sampling import seed_of
+from jaxsurr.space.sampling import normal_to_unit, seed_of
 from jaxsurr.space.space import Space
 from jaxsurr.space.variables import is_category
 
@@ -33,7 +33,7 @@ _STARTS = 8  # of the search for the likeliest failures
 
 def from_normal(region: Box | Space, u: np.ndarray) -> np.ndarray:
     """Encoded points (m, d) that follow the inputs' distributions, if u is standard normal."""
-    unit = np.clip(ndtr(u), 1e-16, 1 - 2e-16)
+    unit = normal_to_unit(u)
     return region.from_unit(unit) if isinstance(region, Space) else np.asarray(region.within(unit))
 
 
@@ -117,7 +117,7 @@ class FailureProbability:
     importance: np.ndarray
     model: Any
     _limits: tuple[float, float]  # the probabilities of the inner and outer regions
-    history: Any = field(default=None)
+    history: Any = None
 
     @property
     def x(self) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from jax import Array
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
@@ -16,7 +16,7 @@ from jaxsurr._model.boundary import as_region, as_regression_model, working
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import as_result
 from jaxsurr._model.schema import Schema
-from jaxsurr.space.sampling import seed_of, sobol_sequence
+from jaxsurr.space.sampling import normal_to_unit, seed_of, sobol_sequence
 from jaxsurr.space.space import Space
 
 _PARTS = 16  # of the sample, whose scatter gives its error
@@ -75,7 +75,7 @@ def shapley_effects(
     draw, parts = sobol_sequence(2 * d, seed_of(key)), []
 
     def response(scores: np.ndarray) -> np.ndarray:
-        unit = ndtr(scores.reshape(-1, d)).clip(1e-16, 1 - 2e-16)
+        unit = normal_to_unit(scores.reshape(-1, d))
         x: Any = region.marginals(unit) if isinstance(region, Space) else on_host(region).within(unit)
         return np.asarray(seen.means(x.astype(model.schema.dtype)), float).reshape(*scores.shape[:2], -1)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 from jax import Array
+from scipy.special import ndtr
 
 
 def seed_of(key: Array, *streams: int) -> list[int]:
@@ -24,3 +25,8 @@ def sobol_sequence(d: int, seed: int | list[int] | None) -> Callable[[tuple[int,
             return sequence.random(shape[0])
 
     return draw
+
+
+def normal_to_unit(scores: np.ndarray) -> np.ndarray:
+    """Φ of normal scores, kept off zero and one, which stand for the ends of a random input's range."""
+    return ndtr(scores).clip(1e-16, 1 - 2e-16)

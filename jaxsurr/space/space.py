@@ -12,11 +12,12 @@ from typing import Any, Self
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from jaxsurr._jax.pytree import is_concrete, namespace
 from jaxsurr.space.distributions import Random
 from jaxsurr.space.encoding import Condition, Encoding
+from jaxsurr.space.sampling import normal_to_unit
 from jaxsurr.space.tables import Table, cells, chosen_columns, columns_of
 from jaxsurr.space.variables import Discrete, Variable, is_category, real
 
@@ -278,7 +279,7 @@ class Space:
         unit = np.asarray(unit, float)
         if self.correlation:
             scores = self.normal_scores(ndtri(np.clip(unit, 1e-15, 1 - 1e-15)))
-            unit = np.where(np.count_nonzero(self.copula, 0) > 1, ndtr(scores).clip(1e-16, 1 - 2e-16), unit)
+            unit = np.where(np.count_nonzero(self.copula, 0) > 1, normal_to_unit(scores), unit)
         return np.asarray(self.encoding.settled(self.marginals(unit)))  # type: ignore[arg-type]
 
     def snap(self, points: ArrayLike) -> np.ndarray:
