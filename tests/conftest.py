@@ -28,6 +28,11 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cpu_only") and jax.default_backend() != "cpu":
+        pytest.skip("an accelerator works in wider blocks")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory, worker_id):
     """One cache for this run of the suite and its children, unless several runs have been given one."""

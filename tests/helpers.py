@@ -1,8 +1,6 @@
 """Shared data, and textbook formulas in dense NumPy that share no code with the package."""
 
-import jax
 import numpy as np
-import pytest
 from scipy.stats import qmc
 
 
@@ -65,6 +63,3 @@ def dense_kriging(x, y, x_new, theta, sigma2, noise=0.0, terms=linear_terms):
     right = np.r_[sigma2 * matern52(x, x_new, theta), terms(x_new).T]
     weights = np.linalg.solve(np.block([[c, f], [f.T, np.zeros((f.shape[1],) * 2)]]), right)
     return weights[: len(x)].T @ y, sigma2 * matern52(x_new, x_new, theta) - right.T @ weights
-
-
-cpu_only = pytest.mark.skipif(jax.default_backend() != "cpu", reason="an accelerator works in wider blocks")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import X_NEW, X, Y, base_function, branin, close, coverage, cpu_only, error, halton, slope
+from helpers import X_NEW, X, Y, base_function, branin, close, coverage, error, halton, slope
 
 import jaxsurr as js
 
@@ -288,7 +288,7 @@ def test_wrong_shapes_give_both(fit):
 
 @pytest.mark.slow
 @both
-@cpu_only
+@pytest.mark.cpu_only
 def test_a_million_points_in_bounded_memory(fit):
     # The kink keeps σ² small, and with it the rounding of the variances.
     model, x = fit(X, Y + np.abs(X[:, 0] - X[:, 1])), np.resize(X_NEW, (1_000_001, 2))

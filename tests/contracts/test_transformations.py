@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import X_NEW, X, Y, base_function, close, coverage, cpu_only, error, halton, slope
+from helpers import X_NEW, X, Y, base_function, close, coverage, error, halton, slope
 
 import jaxsurr as js
 
@@ -109,7 +109,7 @@ def test_kernels_with_the_same_fields_do_not_share_compiled_code():
         close(evaluate(kernel), kernel(X))
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_no_array_over_pairs_and_inputs():
     x = halton(300, 40)
     for kernel in (

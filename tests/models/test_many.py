@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import X_NEW, X, Y, base_function, close, cpu_only, dense_kriging, halton, slope
+from helpers import X_NEW, X, Y, base_function, close, dense_kriging, halton, slope
 
 import jaxsurr as js
 
@@ -64,7 +64,7 @@ def test_one_x_with_options_and_weights_for_each_set():
     assert batch[-1].schema.outputs == ("w",)
 
 
-@cpu_only
+@pytest.mark.cpu_only
 def test_working_memory_does_not_grow_with_the_number_of_fits():
     def working(count):
         fit = jax.jit(lambda y: js.many.fit(halton(100), y, kernel=js.kernels.gaussian(0.3)).models.beta)
