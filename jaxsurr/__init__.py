@@ -12,12 +12,14 @@ from types import ModuleType
 
 from jaxsurr import (
     bases,
+    calibration,
     chaos,
     classification,
     criteria,
     designs,
     draws,
     factors,
+    fields,
     gls,
     gradients,
     kernels,
@@ -41,6 +43,7 @@ from jaxsurr.analysis.cross_validation import kfold, loo
 from jaxsurr.analysis.propagation import propagate
 from jaxsurr.analysis.sensitivity import main_effects, sobol_indices
 from jaxsurr.analysis.shapley import shapley_effects
+from jaxsurr.calibration.posterior import calibrate
 from jaxsurr.loops import History, Study, explore, minimize, read_checkpoint, refine
 from jaxsurr.loops.proposal import propose
 from jaxsurr.loops.reliability import failure_probability
@@ -53,6 +56,8 @@ __all__ = [
     "Space",
     "Study",
     "bases",
+    "calibrate",
+    "calibration",
     "chaos",
     "classification",
     "criteria",
@@ -61,6 +66,7 @@ __all__ = [
     "explore",
     "factors",
     "failure_probability",
+    "fields",
     "fit",
     "gls",
     "gradients",

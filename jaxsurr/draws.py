@@ -1,5 +1,7 @@
 """Draws from a Gaussian process, before or after it has seen data."""
 
+from abc import ABC, abstractmethod
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -17,6 +19,7 @@ from jaxsurr._jax.stages import staged
 from jaxsurr._model.base import Model, Moments
 from jaxsurr._model.boundary import as_region, as_regression_model
 from jaxsurr._model.compiled import Compiled
+from jaxsurr._model.correlated import CorrelatedOutputs
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.outputs import map_outputs, outputs_first, outputs_last
 from jaxsurr._model.prediction import as_result, over_points, predict
@@ -63,6 +66,13 @@ def _errors(key: Array, covariances: Array, dof: Array | None, count: int) -> Ar
     return dot(errors, map_rows(_factor, covariances).mT)
 
 
+@jit()
+def _mixed(drawn: Array, drawn_variance: Array, modes: Array, variance: Array) -> Array:
+    """Errors (m, count, k) with a `variance` (m, k), from draws (m, count·q, 1) of a field's error process."""
+    mixed = dot(drawn.reshape(len(drawn), -1, len(modes)), modes)
+    return mixed * jnp.sqrt(variance / drawn_variance)[:, None]
+
+
 def prior(
     kernel: Kernel,
     x: ArrayLike,
@@ -87,35 +97,77 @@ def prior(
 def posterior(model: Model, x_new: ArrayLike, count: int = 1, *, key: Array, noisy: bool = False) -> Array:
     """Joint draws (count, m), or (count, m, k) for several outputs, of a fitted model's response.
 
-    They have the mean and covariance of `js.predict(model, x_new, noisy, full_cov=True)`.
+    They have the mean and covariance of `js.predict(model, x_new, noisy, full_cov=True)`. Those of a field are
+    correlated across its outputs too.
     """
     x, single = checks.points(x_new, model.schema)
-    prediction = predict(model, x, noisy, full_cov=True)
-    covariances = jnp.reshape(prediction.cov, (len(x), len(x), -1))  # type: ignore[arg-type]
-    errors = _errors(key, outputs_first(covariances), prediction.dof, checks.count("count", count))
-    values = prediction.mean[None] + model.schema.squeeze(outputs_last(errors))
+    count = checks.count("count", count)
+    if isinstance(model, CorrelatedOutputs):
+        prediction, process = predict(model, x, noisy), predict(model.error_process, x, noisy, full_cov=True)
+        drawn = _errors(key, outputs_first(process.cov), None, count * len(model.error_modes))  # type: ignore[arg-type]
+        variance = prediction.var.reshape(len(x), -1)
+        errors = _mixed(drawn.T, process.var, model.error_modes, variance).swapaxes(0, 1)
+    else:
+        prediction = predict(model, x, noisy, full_cov=True)
+        covariances = jnp.reshape(prediction.cov, (len(x), len(x), -1))  # type: ignore[arg-type]
+        errors = outputs_last(_errors(key, outputs_first(covariances), prediction.dof, count))
+    values = prediction.mean[None] + model.schema.squeeze(errors)
     return values[:, 0] if single else values
 
 
-class Paths(Record):
+class Functions(Record, ABC):
     """Functions drawn from a fitted model. Call it with points, as for `js.predict`."""
 
     model: Model
-    support: Moments
-    lower: Array  # (k, s, s): the factor of the covariance at the support
-    errors: Array  # (k, count, s + 1): standard draws, the last of them for what the support cannot explain
 
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """About how many numbers they hold in memory for each point."""
+
+    @abstractmethod
     def at(self, x: Array) -> Array:
         """The paths (m, count, k) at checked points x (m, d)."""
-        moments = self.model.moments(x)
-        covariance = self.model.cross_covariance(self.support, moments)
-        return _kriged(self.lower, self.errors, self.support.var, covariance, moments.mean, moments.var)
 
     def __call__(self, x_new: ArrayLike) -> Array:
         """The paths (count, m), or (count, m, k) for several outputs. One point (d,) gives no m axis."""
         x, single = checks.points(x_new, self.model.schema)
-        values = over_points(Paths.at, self, x, self.model.width + self.lower.shape[1] + self.errors.shape[1])
+        values = over_points(type(self).at, self, x, self.width)
         return as_result(values if single else values.swapaxes(0, 1), self.model.schema, single)
+
+
+class Paths(Functions):
+    """Those that are drawn jointly at some points, and kriged between them."""
+
+    support: Moments
+    lower: Array  # (k, s, s): the factor of the covariance at the support
+    errors: Array  # (k, count, s + 1): standard draws, the last of them for what the support cannot explain
+
+    @property
+    def width(self) -> int:
+        return self.model.width + self.lower.shape[1] + self.errors.shape[1]
+
+    def at(self, x: Array) -> Array:
+        moments = self.model.moments(x)
+        covariance = self.model.cross_covariance(self.support, moments)
+        return _kriged(self.lower, self.errors, self.support.var, covariance, moments.mean, moments.var)
+
+
+class FieldPaths(Functions):
+    """Those of a field, from a path of its error process for each mode of each."""
+
+    process: Paths
+    modes: Array
+
+    @property
+    def width(self) -> int:
+        return self.process.width + self.process.errors.shape[1] // len(self.modes) * self.model.width
+
+    def at(self, x: Array) -> Array:
+        mean, variance = self.model.mean_and_variance(x, False)
+        return mean[:, None] + _mixed(
+            self.process.at(x), self.process.model.moments(x).var, self.modes, variance
+        )
 
 
 @jit()
@@ -157,7 +209,7 @@ def paths_through(model: Model, points: Array, count: int, key: Array) -> Paths:
 
 def paths(
     model: Model, count: int = 1, *, key: Array, bounds: Bounds | None = None, points: int = SUPPORT
-) -> Paths:
+) -> Functions:
     """Draws of a fitted model's response as smooth functions, to evaluate anywhere and to differentiate.
 
     Each is drawn jointly at quasi-random `points` and kriged between them. The paths have the model's mean
@@ -169,7 +221,14 @@ def paths(
     Returns:
         A function from points (m, d) to values (count, m), which is also a pytree.
     """
-    region, model = as_region(as_regression_model(model), bounds), on_points(model)
+    region, count = as_region(as_regression_model(model), bounds), checks.count("count", count)
     checks.check_covariance_size(points := checks.count("points", points))
     support = designs.sobol_in(region, points, key)
-    return paths_through(model, support, checks.count("count", count), key).replace(model=model)
+
+    def through(model: Model, count: int) -> Paths:
+        return paths_through(on_points(model), support, count, key).replace(model=on_points(model))
+
+    if not isinstance(model, CorrelatedOutputs):
+        return through(model, count)
+    process = through(model.error_process, count * len(model.error_modes))
+    return FieldPaths(on_points(model), process, model.error_modes)

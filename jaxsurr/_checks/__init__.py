@@ -15,6 +15,7 @@ from jaxsurr._checks.limits import (
 from jaxsurr._checks.observations import (
     derivatives,
     existing_runs,
+    field_runs,
     labels,
     levels,
     replicates,
@@ -33,6 +34,7 @@ from jaxsurr._checks.tables import (
 from jaxsurr._checks.values import (
     array,
     beta_prior,
+    by_name,
     count,
     finite,
     is_zero,
@@ -49,6 +51,7 @@ __all__ = [
     "as_space",
     "beta_prior",
     "bounds",
+    "by_name",
     "check_basis_size",
     "check_covariance_size",
     "check_exact_size",
@@ -57,6 +60,7 @@ __all__ = [
     "derivatives",
     "encoded",
     "existing_runs",
+    "field_runs",
     "finite",
     "further_runs",
     "is_more_than_a_box",

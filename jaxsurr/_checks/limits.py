@@ -14,12 +14,12 @@ def check_exact_size(rows: int) -> None:
         )
 
 
-def check_covariance_size(points: int) -> None:
+def check_covariance_size(points: int, kind: str = "points") -> None:
     """Refuse a covariance between points that would not fit in memory."""
     if points > MAX_EXACT_ROWS:
         raise ValueError(
-            f"a full covariance of {points:,} points is above the limit of {MAX_EXACT_ROWS:,}; "
-            "use fewer points, or the variances alone"
+            f"a full covariance of {points:,} {kind} is above the limit of {MAX_EXACT_ROWS:,}; "
+            f"use fewer {kind}, or the variances alone"
         )
 
 

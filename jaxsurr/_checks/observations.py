@@ -1,5 +1,6 @@
 """What particular models and loops observe besides plain runs: weights, gradients, replicates and labels."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,13 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 from numpy.typing import ArrayLike
 
-from jaxsurr._checks.tables import as_runs
-from jaxsurr._checks.values import by_name, finite, names, per_row, row_mask, some_rows
-from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._checks.alignment import same_row_order
+from jaxsurr._checks.tables import as_runs, numbered_outputs, training
+from jaxsurr._checks.values import array, by_name, finite, names, per_row, precision, row_mask, some_rows
+from jaxsurr._jax.pytree import is_concrete, namespace
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.schema import Schema
+from jaxsurr.space.space import Space
 
 MAX_CLASSES = 100
 
@@ -27,6 +31,27 @@ def weights(value: ArrayLike | None, runs: Runs) -> Array:
     ):
         raise ValueError(f"weights must be finite, and zero or more, but are not in {some_rows(bad)}")
     return values
+
+
+def field_runs(
+    x: ArrayLike, y: ArrayLike, mask: ArrayLike | None, dtype: DTypeLike | None, space: Space | None
+) -> tuple[Runs, Schema]:
+    """`training` for responses (n, ...) of any size, whose rows are whole or left out. The noise is (n, 1)."""
+    same_row_order(x, y=y, mask=mask)
+    values = array("y", y, precision(dtype))
+    if values.ndim < 2 or (count := math.prod(values.shape[1:])) < 2:
+        raise ValueError(
+            f"y has shape {values.shape}, but a field has a row for each run, with two or more outputs. "
+            "For one output, use js.fit."
+        )
+    shape, values = values.shape[1:], values.reshape(len(values), count)
+    if np.ndim(mask) > 2:
+        mask = namespace(mask).reshape(mask, (np.shape(mask)[0], -1))  # type: ignore[arg-type]
+    ends = namespace(values).stack([values.min(1), values.max(1)], 1)  # which hold any NaN or infinity
+    runs, schema = training(x, abs(ends).max(1), None, mask, dtype, space=space)
+    return runs.replace(y=values), schema._replace(
+        outputs=names(y) or numbered_outputs(count), output_axis=True, shape=shape if shape[1:] else None
+    )
 
 
 def derivatives(

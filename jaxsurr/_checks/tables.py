@@ -108,6 +108,7 @@ def as_runs(
     x, y = (table[:, None] if table.ndim == 1 else table for table in (x, y))
     if x.ndim != 2 or y.ndim != 2 or len(x) != len(y) or 0 in x.shape[1:] + y.shape[1:]:
         hint = " Is x transposed?" if x.ndim == 2 and x.shape[1:] == y.shape[:1] else ""
+        hint += " For a response with several axes, use js.fields.fit." * (y.ndim > 2)
         raise ValueError(f"{given}, but they must be (n, d) and (n,), with one row for each run.{hint}")
     if y.shape[1] > 1 and not several_outputs:
         raise ValueError(f"{given}, but this model takes one output, shape (n,). js.fit takes several.")
@@ -210,6 +211,8 @@ def further_runs(
 
     def by_output(name: str, values: Any) -> Array:
         table = by_name(name, row_by_name(name, values, outputs) if single else values, outputs, schema.dtype)
+        if schema.shape and table.shape[-len(schema.shape) :] == schema.shape:
+            table = table.reshape(*table.shape[: -len(schema.shape)], count)
         return table[None] if single and table.ndim == schema.output_axis else table
 
     y, noise = by_output("y", y), None if noise is None else by_output("noise", noise)

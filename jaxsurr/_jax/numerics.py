@@ -5,12 +5,17 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import ArrayLike
 
-from jaxsurr._jax.pytree import is_concrete
+from jaxsurr._jax.pytree import is_concrete, namespace
 
 
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` at full precision, which is not the default for float32 on GPUs and TPUs."""
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`dot`, in the `namespace` of its arrays."""
+    return np.matmul(a, b) if namespace(a, b) is np else dot(a, b)  # type: ignore[return-value]
 
 
 def as_array(values: ArrayLike) -> Array:

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _CHUNK = 2**20  # numbers that a CPU holds at a time under a caller's `jit`
 _STEP, _BLOCK = 128, 2048  # points that a CPU's eager program takes at a time, and at the most
+_BLOCK_NUMBERS = 2**23  # the most that those may hold, as for a large field
 _WIDEST = 2**14  # points that an accelerator's takes
 _MOST_THREADS = 8
 
@@ -55,6 +56,11 @@ def _block(function: Callable[..., T], model: PyTree, x: Array, count: Array, st
     return jax.tree.map(lambda leaf: leaf.reshape(len(x), *leaf.shape[2:]), results)
 
 
+def _points_within(limit: int, most: int) -> int:
+    """The largest power of two, from one up to `most`, that is within a limit."""
+    return min(2 ** max(limit.bit_length() - 1, 0), most)
+
+
 def over_points(
     function: Callable[..., T], model: PyTree, x: Array, width: int, mesh: Mesh | None = None
 ) -> T:
@@ -68,9 +74,10 @@ def over_points(
     if mesh is not None or not is_eager(model, x) or len(x) <= 1:
         return on_host(on_mesh(_whole, mesh, function, model, x, width))
     if (platform := platform_of(model)) == "cpu":
-        step, size = _STEP, _BLOCK
+        size = _points_within(_BLOCK_NUMBERS // width, _BLOCK)
+        step = min(_STEP, size)
     else:
-        step = size = int(np.clip(2 ** ((AT_ONCE // width).bit_length() - 1), _STEP, _WIDEST))
+        step = size = _points_within(AT_ONCE // width, _WIDEST)
     (model,), rows, starts = without_labels((model,)), np.asarray(x), range(0, len(x), size)
 
     def at(start: int) -> T:

@@ -10,6 +10,8 @@ from jaxsurr._jax.numerics import eps
 from jaxsurr._jax.pytree import choose, namespace
 from jaxsurr._model.dataset import Runs
 
+Products = Callable[[Array, Array], Array]
+
 _PAIRS, _FEWEST_PAIRS = 1024, 128  # of runs, from which `total_effects` are estimated; with many inputs
 
 
@@ -30,18 +32,26 @@ def variance_fractions(parts: Array, variance: Array, level: Array) -> Array:
     return parts * (varies / choose(varies, variance, variance**0))[None]
 
 
-def first_and_total(values: Array) -> Array:
+def mean_products(a: Array, b: Array) -> Array:
+    """The mean (g, ...) over m of the products of values (g, m, ...)."""
+    return (a * b).mean(1)
+
+
+def first_and_total(values: Array, products: Products = mean_products) -> Array:
     """First-order and total indices (2, d, ...) from `pick_freeze`: Saltelli's and Jansen's estimators."""
-    mean, variance = values[-2:].mean((0, 1)), values[-2:].var((0, 1))
-    change = values[:-2] - values[-2:-1]
-    parts = ((values[-1:] - mean[None, None]) * change).mean(1), (change**2).mean(1) / 2
-    return stages.stack([variance_fractions(part, variance, mean) for part in parts])
+    mean = values[-2:].mean((0, 1), keepdims=True)
+    centred, change = values[-2:] - mean, values[:-2] - values[-2:-1]
+    variance, level = products(centred, centred).mean(0), abs(products(mean, mean)[0]) ** 0.5
+    parts = products(centred[1:], change), products(change, change) / 2
+    return stages.stack([variance_fractions(part, variance, level) for part in parts])
 
 
-def total_effects(function: Callable[[Array], Array], runs: Runs) -> Array:
+def total_effects(
+    function: Callable[[Array], Array], runs: Runs, products: Products = mean_products
+) -> Array:
     """Total indices (d, k) of a function, with each input drawn from its values in the runs."""
     xp, pairs = namespace(runs), np.clip(32 * _PAIRS // runs.x.shape[1], _FEWEST_PAIRS, _PAIRS)
     used = xp.argsort(-runs.mask, stable=True)
     draws = np.random.default_rng(0).random((2, pairs)).astype(runs.x.dtype)
     first, second = xp.asarray(runs.x)[used[(draws * runs.mask.sum()).astype(int)]]
-    return first_and_total(pick_freeze(function, first, second))[1]
+    return first_and_total(pick_freeze(function, first, second), products)[1]

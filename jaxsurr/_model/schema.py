@@ -30,6 +30,7 @@ class Schema(NamedTuple):
     output_axis: bool = False  # whether the user's results have a last axis for the outputs
     noise: Noise = Noise()
     space: Space | None = None  # with one, the model's own x holds its features
+    shape: tuple[int, ...] | None = None  # of a field that has several axes
 
     @staticmethod
     def blank(runs: Runs) -> "Schema":
@@ -62,8 +63,20 @@ class Schema(NamedTuple):
 
     def anonymous(self) -> "Schema":
         """The part that sets the shapes of results, which all data with as many columns share."""
-        return Schema(0, self.inputs, self.dtype, None, ("",) * len(self.outputs), self.output_axis)
+        outputs = ("",) * len(self.outputs)
+        return Schema(0, self.inputs, self.dtype, None, outputs, self.output_axis, shape=self.shape)
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """The shape of one run's response."""
+        return self.shape or (len(self.outputs),) * self.output_axis
+
+    def with_outputs(self, count: int | None) -> "Schema":
+        """This schema for so many nameless outputs; with None, for one without an axis."""
+        return self._replace(outputs=("",) * (count or 1), output_axis=count is not None, shape=None)
 
     def squeeze(self, values: T) -> T:
-        """A pytree of arrays (..., k) as the user gets it: without the last axis, unless y had one."""
+        """A pytree of arrays (..., k) as the user gets it: with the `output_shape` for their last axis."""
+        if self.shape:
+            return jax.tree.map(lambda leaf: leaf.reshape(*leaf.shape[:-1], *self.output_shape), values)
         return values if self.output_axis else jax.tree.map(lambda leaf: leaf[..., 0], values)

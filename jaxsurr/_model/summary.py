@@ -1,6 +1,7 @@
 """What an engineer wants to know about a model: its errors, its noise, and which inputs matter."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxsurr._model import text
 from jaxsurr._model.base import HasRuns
@@ -8,7 +9,10 @@ from jaxsurr._model.dataset import FEW_LEVELS
 from jaxsurr.space.box import Box
 
 _LITTLE_BETTER = 0.8  # a leave-one-out error above this share of y's spread gets a warning
+_POOR = "  Warning: this model predicts little better than the mean of y. Try more runs."
 _FEW_RUNS = 15
+FEW_SECTIONS = 3  # outputs, up to which each has a section of its own
+_MOST_LISTED = 8  # outputs or inputs in the tables of a summary of more
 
 
 def error_range(errors: np.ndarray) -> tuple[float, float]:
@@ -52,8 +56,7 @@ def error_fields(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple
         "error at new points": "likely {:.2g} to {:.2g}".format(*error_range(y - mean)),
         "95% intervals hold": f"{np.mean((y - mean) ** 2 <= 1.96**2 * variance):.0%} of the runs left out",
     }
-    warning = "  Warning: this model predicts little better than the mean of y. Try more runs."
-    return fields, [warning] * bool(error > _LITTLE_BETTER * y.std())
+    return fields, [_POOR] * bool(error > _LITTLE_BETTER * y.std())
 
 
 def output_sections(model: HasRuns, checked: list[tuple[np.ndarray, ...]]) -> list[list[str]]:
@@ -85,3 +88,54 @@ def output_sections(model: HasRuns, checked: list[tuple[np.ndarray, ...]]) -> li
             ]
         )
     return found
+
+
+def field_lines(
+    model: HasRuns, checked: list[np.ndarray], scale: np.ndarray, shares: ArrayLike, first: dict[str, str]
+) -> list[str]:
+    """One screen on many outputs: their errors together, the worst of them, and the inputs' `shares` (d,).
+
+    `checked` holds y, the held-out mean and its variance (n, k), with NaN in the cells that are not used.
+    """
+    y, mean, variance = checked
+    squares, spread = np.nanmean((y - mean) ** 2, 0), np.nanvar(np.where(np.isnan(mean), np.nan, y), 0)
+    held = np.mean((y - mean) ** 2 <= 1.96**2 * variance, 0, where=np.isfinite(mean))
+    varies = np.flatnonzero(spread > (1e3 * np.finfo(y.dtype).eps * np.nanmax(abs(mean), 0)) ** 2)
+    if not len(varies):
+        return text.fields({"y": "always the same"})
+    whole = np.sqrt(np.sum((squares / scale**2)[varies]) / np.sum((spread / scale**2)[varies]))
+    fields = first | {
+        "leave-one-out error": f"{100 * whole:.3g}% of the outputs' standard deviation",
+        "95% intervals hold": f"{held[varies].mean():.0%} of the values left out",
+    }
+    if constant := len(spread) - len(varies):
+        fields["constant outputs"] = f"{constant:,}"
+    ratios = np.sqrt(squares[varies] / spread[varies])
+    worst = [
+        [model.schema.outputs[k], f"{squares[k] ** 0.5:.3g}", f"{100 * ratios[j]:.3g}%", f"{held[k]:.0%}"]
+        for j in np.argsort(-ratios, kind="stable")[:_MOST_LISTED]
+        for k in [varies[j]]
+    ]
+    shares = np.asarray(shares)
+    inputs = [[model.names[j], f"{shares[j]:.1%}"] for j in np.argsort(-shares, kind="stable")[:_MOST_LISTED]]
+    title = "output" if len(varies) <= _MOST_LISTED else "worst outputs"
+    return [
+        *[_POOR] * bool(whole > _LITTLE_BETTER),
+        *_design_warnings(model),
+        *text.fields(fields),
+        "",
+        *text.table([[title, "RMS error", "of its deviation", "intervals hold"], *worst]),
+        "",
+        *text.table(
+            [["input" if len(shares) <= _MOST_LISTED else "main inputs", "share of variance"], *inputs]
+        ),
+    ]
+
+
+def many_output_lines(model: HasRuns, checked: list[np.ndarray]) -> list[str]:
+    """`field_lines` for outputs that each have a model and a unit of their own."""
+    std = np.nanstd(np.where(np.isnan(checked[1]), np.nan, checked[0]), 0)
+    shares = np.asarray(model.importance).sum(1) / max(np.count_nonzero(std), 1)
+    return field_lines(
+        model, checked, std + (std == 0), shares, {"outputs": f"{len(std):,}, each on its own"}
+    )

@@ -19,7 +19,7 @@ from jaxsurr._model.prediction import Prediction, predict
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.space import Space
 
-_SAMPLES = 2**15
+_SAMPLES, _MOST_VALUES = 2**15, 2**25
 
 
 def _quantile(values: Array, share: ArrayLike) -> Array:
@@ -111,7 +111,7 @@ def propagate(
     """The distribution of the output, for inputs that are distributed as the rows of `sample` (m, d).
 
     The inputs may depend on one another. A `js.Space` stands for 32,768 Sobol points from its distributions,
-    which `key` scrambles; the default is the model's own. `noisy` adds the noise of an observation, as for
+    or fewer for a large field, which `key` scrambles; the default is the model's own. `noisy` adds the noise of an observation, as for
     `js.predict`.
 
     Returns:
@@ -120,9 +120,10 @@ def propagate(
     """
     if sample is None or checks.is_more_than_a_box(sample):
         region = as_region(as_regression_model(model), sample)
-        sample = designs.sobol_in(region, _SAMPLES, jax.random.key(0) if key is None else key)
+        count = min(_SAMPLES, 2 ** max((_MOST_VALUES // len(model.schema.outputs)).bit_length() - 1, 8))
+        sample = designs.sobol_in(region, count, jax.random.key(0) if key is None else key)
     points: Any = sample
     prediction = predict(model, points, noisy)
-    if prediction.mean.ndim == model.schema.output_axis or not len(prediction.mean):
+    if prediction.mean.ndim == len(model.schema.output_shape) or not len(prediction.mean):
         raise ValueError(f"sample must hold points (m, {model.schema.inputs}); got shape {np.shape(points)}")
     return OutputDistribution(prediction, model.schema)

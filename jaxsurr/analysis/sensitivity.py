@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxsurr import _checks as checks
 from jaxsurr import designs, draws
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress, stages
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.numerics import dot, matmul
 from jaxsurr._jax.pytree import Record, is_concrete, namespace, on_host, static
 from jaxsurr._jax.stages import staged
 from jaxsurr._model import importance, text
 from jaxsurr._model.base import Expansion, HasExpansion, Model
 from jaxsurr._model.boundary import as_region, as_regression_model, working
 from jaxsurr._model.compiled import BLOCK, Compiled
+from jaxsurr._model.correlated import CorrelatedOutputs, Reduction, reduced
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.outputs import map_outputs, outputs_last
 from jaxsurr._model.prediction import as_result
@@ -33,6 +34,7 @@ from jaxsurr.space.variables import Discrete
 _DRAWS = 64  # of the response, over which an index's error is measured
 _DRAW_SAMPLES = 2 * BLOCK  # points at which each draw is compared with the mean
 _AVERAGED = 32  # points, the error of whose mean stands for that of a main effect
+_MOST_PRINTED = 6  # outputs
 _PARTS = 8  # of the sample, whose scatter gives the sampling error
 
 
@@ -46,6 +48,7 @@ class SobolIndices(Record):
     schema: Schema = static()
     second: Array | None = None  # (d, d): explained by each pair and by neither alone, if it was asked for
     second_std: Array | None = None
+    whole: "SobolIndices | None" = None  # of a field: the shares of all its outputs' variance together
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -53,11 +56,13 @@ class SobolIndices(Record):
         return self.schema.labels
 
     def __repr__(self) -> str:
-        if not is_concrete(self) or np.ndim(self.first) != 1 + self.schema.output_axis:
+        if not is_concrete(self) or np.ndim(self.first) != 1 + len(self.schema.output_shape):
             return super().__repr__()
+        if self.whole is not None:
+            return repr(self.whole)
         table = np.reshape(jax.tree.leaves(self)[:4], (4, len(self.names), -1))
         lines = []
-        for k, output in enumerate(self.schema.outputs):
+        for k, output in enumerate(self.schema.outputs[:_MOST_PRINTED]):
             first, total, first_std, total_std = table[..., k]
             rows = [
                 [
@@ -69,12 +74,13 @@ class SobolIndices(Record):
             ]
             lines += [f"Sobol indices of {output}", *text.table([["input", "first order", "total"], *rows])]
             lines += self._largest_pairs(k)
-        return "\n".join(lines)
+        more = len(self.schema.outputs) - _MOST_PRINTED
+        return "\n".join(lines + [f"and of {more:,} more outputs, in .first and .total"] * (more > 0))
 
     def _largest_pairs(self, output: int) -> list[str]:
         if self.second is None or (d := len(self.names)) < 2:
             return []
-        second, std = np.reshape(jax.tree.leaves(self)[4:], (2, d, d, -1))[..., output]
+        second, std = np.reshape(jax.tree.leaves(self)[4:6], (2, d, d, -1))[..., output]
         pairs = sorted(itertools.combinations(range(d), 2), key=lambda pair: -second[pair])[:5]
         rows = [
             [f"{self.names[i]} × {self.names[j]}", f"{second[i, j]:.3f} ± {std[i, j]:.3f}"] for i, j in pairs
@@ -108,16 +114,25 @@ class _Groups(NamedTuple):
 
 
 @jit(once=True)
-def _estimates(values: Array, drawn: Array, contrasts: Array) -> tuple[Array, Array]:
-    """From `pick_freeze` of the mean, and of draws at its first points."""
+def _estimates(values: Array, drawn: Array, contrasts: Array, field: Reduction | None) -> tuple[Array, Array]:
+    """From `pick_freeze` of the mean, and of draws at its first points.
+
+    For a `field` these are of its scores, and of its error process, which has its last row of loadings.
+    """
+    if field is not None:
+        values = jnp.pad(values, ((0, 0), (0, 0), (0, 1)))
 
     def indices(values: Array) -> Array:
-        return dot(contrasts[None], importance.first_and_total(values))
+        products = importance.mean_products if field is None else field.products
+        return dot(contrasts[None], importance.first_and_total(values, products))
 
-    parts = jax.vmap(indices, 1)(values.reshape(len(values), _PARTS, -1, values.shape[2]))
-    moves = jax.vmap(indices, 2)(drawn) - indices(values[:, : drawn.shape[1]])[None]
-    variance = jnp.var(parts, 0, ddof=1) / _PARTS + jnp.mean(moves**2, 0)
-    return indices(values), jnp.sqrt(variance)
+    def add_move(squares: Array, draw: Array) -> tuple[Array, None]:
+        return squares + (indices(draw if field is None else first.at[..., -1:].set(draw)) - usual) ** 2, None
+
+    usual = indices(first := values[:, : drawn.shape[1]])
+    parts = lax.map(indices, values.reshape(len(values), _PARTS, -1, values.shape[2]).swapaxes(0, 1))
+    squares = lax.scan(add_move, jnp.zeros_like(usual), jnp.moveaxis(drawn, 2, 0))[0]
+    return indices(values), jnp.sqrt(jnp.var(parts, 0, ddof=1) / _PARTS + squares / drawn.shape[2])
 
 
 def _independent(model: Model, bounds: Bounds | None) -> Box | Space:
@@ -142,11 +157,16 @@ def _samples(region: Box | Space, sets: int, count: int, key: Array, dtype: str)
 
 
 @staged()
-def _sampled(model: Model, points: Array, support: Array, groups: _Groups, key: Array) -> tuple[Array, Array]:
-    """Indices (2, d, k) of the predicted mean, and their errors from sampling and from the model."""
-    d = points.shape[2]
+def _sampled(
+    model: Model, points: Array, support: Array, groups: _Groups, key: Array, field: Reduction | None = None
+) -> tuple[Array, Array]:
+    """Indices (2, d, k) of the predicted mean, and their errors from sampling and from the model.
+
+    With a `field`, the mean is that of its scores, and `model` is its error process.
+    """
+    d, predicted = points.shape[2], model if field is None else field.scores
     with progress.part(0.7):
-        values = importance.pick_freeze(model.means, points[0], points[1], groups.members)
+        values = importance.pick_freeze(predicted.means, points[0], points[1], groups.members)
     with progress.part(0.3):
         paths = draws.paths_through(model, support, _DRAWS, key)
 
@@ -155,7 +175,7 @@ def _sampled(model: Model, points: Array, support: Array, groups: _Groups, key: 
             return found.reshape(len(x), *found.shape[2:])
 
         drawn = importance.pick_freeze(in_blocks, *points[:, :_DRAW_SAMPLES], groups.members)  # type: ignore[call-arg]
-        return _estimates(values, drawn, groups.contrasts)
+        return _estimates(values, drawn, groups.contrasts, field and field._replace(scores=None))
 
 
 def _exact(expansion: Expansion, dof: Array | None, groups: _Groups, key: Array) -> tuple[Array, Array]:
@@ -206,8 +226,13 @@ def _indices(model: Model, region: Box | Space, groups: _Groups, key: Array, sam
     elif isinstance(model, HasExpansion) and isinstance(region, Box):
         found = _from_expansion(model, region, groups, key)
     if found is None:
-        support = _samples(region, 1, BLOCK, key, dtype)[0]
-        found = _sampled(on_points(model), _samples(region, 2, samples, key, dtype), support, groups, key)
+        support, field = _samples(region, 1, BLOCK, key, dtype)[0], None
+        if isinstance(model, CorrelatedOutputs):
+            field = reduced(model, support)
+            loadings = namespace(field).concatenate([field.loadings, on_host(model.typical_std)[None]])
+            model, field = model.error_process, field._replace(loadings=loadings)
+        points = _samples(region, 2, samples, key, dtype)
+        found = _sampled(on_points(model), points, support, groups, key, field)
     return on_host(found)
 
 
@@ -263,7 +288,8 @@ def sobol_indices(
 
     Returns:
         `.first` and `.total`, with `.first_std` and `.total_std`, which count both the model's uncertainty
-        and the sampling error. Print it for a table.
+        and the sampling error. Print it for a table. For a field they have its shape, and `.whole` has the
+        indices of all its outputs together.
     """
     region = _independent(model, bounds)
     samples = max(1 << (checks.count("samples", samples) - 1).bit_length(), 8 * _PARTS)
@@ -272,7 +298,17 @@ def sobol_indices(
         found, errors = _indices(
             model, region, _Groups.of(members, bool(second_order), schema.dtype), key, samples
         )
-    count = len(members)
+    if not isinstance(model, CorrelatedOutputs):
+        return _result(found, errors, schema, second_order)
+    whole = schema.with_outputs(None)._replace(outputs=("the whole field",))
+    return _result(found[..., :-1], errors[..., :-1], schema, second_order).replace(
+        whole=_result(found[..., -1:], errors[..., -1:], whole, second_order)
+    )
+
+
+def _result(found: Array, errors: Array, schema: Schema, second_order: bool) -> SobolIndices:
+    """Indices and their errors (2, g, k) for the inputs and then any pairs, as a user gets them."""
+    count = schema.inputs
     total = found[1, :count].clip(max=1)
     single = as_result((found[0, :count].clip(0, total), total, *errors[:, :count]), schema, False)
     if not second_order:
@@ -339,5 +375,12 @@ def main_effects(
         x = region.marginals(np.tile(np.linspace(0, 1, points)[:, None], len(region.inputs))).T.astype(dtype)
     others = _samples(region, 1, checks.count("samples", samples), key, dtype)[0]
     with working("Main effects", model.width):
-        mean, std = as_result(_main_effects(on_points(model), x, others), model.schema, False)
+        if isinstance(model, CorrelatedOutputs):
+            field = reduced(model, others)
+            scores, error = _main_effects(field.scores, x, others)
+            mean = field.constant[None, None] + matmul(scores, field.loadings)
+            found: Any = mean, error[..., :1] * on_host(model.typical_std)[None, None]
+        else:
+            found = _main_effects(on_points(model), x, others)
+    mean, std = as_result(found, model.schema, False)
     return MainEffects(jax.device_put(x), mean, std, model.schema)

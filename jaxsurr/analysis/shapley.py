@@ -19,6 +19,7 @@ from jaxsurr._model.schema import Schema
 from jaxsurr.space.sampling import normal_to_unit, seed_of, sobol_sequence
 from jaxsurr.space.space import Space
 
+_MOST_OUTPUTS = 2000
 _PARTS = 16  # of the sample, whose scatter gives its error
 _ORDERS = 128  # of the inputs, in each part
 
@@ -67,6 +68,11 @@ def shapley_effects(
         `.shares`, and their sampling error `.std`. Print it for a table.
     """
     region, seen, d = as_region(as_regression_model(model), bounds), on_points(model), model.schema.inputs
+    if len(model.schema.outputs) > _MOST_OUTPUTS:
+        raise ValueError(
+            f"Shapley effects take up to {_MOST_OUTPUTS:,} outputs; got {len(model.schema.outputs):,}. "
+            "Use js.sobol_indices, or fit the outputs that matter."
+        )
     each = -(-checks.count("samples", samples) // (_PARTS * _ORDERS))
     rng, copula = (
         np.random.default_rng(seed_of(key)),

@@ -27,7 +27,7 @@ from jaxsurr._model.outputs import IndependentOutputs, map_outputs, outputs_last
 from jaxsurr._model.padding import padded
 from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
-from jaxsurr._model.summary import output_sections
+from jaxsurr._model.summary import FEW_SECTIONS, many_output_lines, output_sections
 from jaxsurr._model.updating import Extendable
 from jaxsurr.ensemble import outlier, polynomial
 from jaxsurr.ensemble.members import MEMBERS
@@ -162,8 +162,6 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
     def summary(self) -> str:
         table = np.array([self.runs.y, *held_out(self, None, True)])
         used = np.asarray(self.outputs.mixture.members[0].posterior.problem.runs.mask)[:, 0] > 0
-        checked = [tuple(table[:, rows, k]) for k, rows in enumerate(used)]
-        sections = output_sections(self, checked)
         wild = np.array(
             [
                 stages.row(self.outputs.replace(mixture=None), k).left_out(len(rows))
@@ -171,12 +169,17 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
             ]
         )
         lines = [text.heading("Surrogate", self.schema, (used | wild).any(0).sum())]
-        for k, row in np.argwhere(wild):
+        for k, row in np.argwhere(wild)[:FEW_SECTIONS]:
             lines.append(
                 f"  Warning: row {row} is left out as wild: {self.schema.outputs[k]} is "
                 f"{table[0, row, k]:.6g}, and the other runs predict {table[1, row, k]:.6g}. "
                 "noise=0.0 keeps it."
             )
+        if len(used) > FEW_SECTIONS:
+            more = [f"  {wild.sum() - FEW_SECTIONS} more values are left out as wild: see .outliers."]
+            together = many_output_lines(self, list(np.where(used.T, table, np.nan)))
+            return "\n".join(lines + more * bool(wild.sum() > FEW_SECTIONS) + together)
+        sections = output_sections(self, [tuple(table[:, rows, k]) for k, rows in enumerate(used)])
         for section, weights in zip(sections, np.asarray(self.outputs.mixture.weights), strict=True):
             rows = [[self.member_names[j], f"{weights[j]:.2f}"] for j in np.argsort(-weights) if weights[j]]
             lines += [*section, "", *text.table([["member", "weight"], *rows])]

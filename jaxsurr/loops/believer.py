@@ -69,6 +69,6 @@ def kriging_believer(model: HasRuns, points: Array, mask: Array) -> Believer:
     planned = base.moments(points)
     lower = _factors(base.covariance(points, planned, True), mask)
     xp = namespace(model.runs, planned.mean, mask)
-    further = Runs(points, planned.mean, xp.zeros_like(planned.mean), mask)
+    further = Runs(points, planned.mean, xp.zeros((len(mask), model.runs.noise.shape[1]), mask.dtype), mask)
     runs = jax.tree.map(lambda *rows: xp.concatenate(rows), model.runs, further)
     return Believer(model.schema, model.status, runs, base, planned, mask, lower)

@@ -196,12 +196,12 @@ class Minimisation(Adaptive):
     def _learn_solvers(self, table: Table, levels: list[np.ndarray]) -> None:
         """Make `model` that of the costliest solver, from the rows of each."""
         y = table.y[:, self.brief.roles.needed(0)]
-        if y.shape[1] == 1 and min(map(np.sum, levels)) >= 3:
+        if min(map(np.sum, levels)) >= 3:
             noise = None if self._is_noisy(table) else 0.0
             self.model = self.labelled(
                 multifidelity.fit(
                     [table.x[rows] for rows in levels],
-                    [y[rows, 0] for rows in levels],
+                    [y[rows, 0] if y.shape[1] == 1 else y[rows] for rows in levels],
                     noise=noise,
                     space=self.space,
                 )

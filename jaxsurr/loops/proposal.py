@@ -15,6 +15,7 @@ from jaxsurr._jax.pytree import is_eager
 from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_model_with_runs, as_region, working
 from jaxsurr._model.compiled import BLOCK
+from jaxsurr._model.correlated import CorrelatedOutputs
 from jaxsurr._model.encoded import on_points
 from jaxsurr.criteria.base import Criterion, IntegratedError, OwnFunction
 from jaxsurr.criteria.improvement import Improvement, NoisyFront
@@ -100,6 +101,11 @@ def _criterion(
     return goal if isinstance(goal, Criterion) else OwnFunction(goal)  # type: ignore[arg-type]
 
 
+def to_explore(model: Any) -> HasRuns:
+    """The model whose integrated MSE stands for this one's: for a field, its one error process."""
+    return model.error_process if isinstance(model, CorrelatedOutputs) else model
+
+
 def proposals(
     request: Request,
     region: Box | Space,
@@ -169,7 +175,8 @@ def propose(
     Raises:
         ValueError: if too few points remain that are neither run nor pending.
     """
-    region, model = as_region(as_model_with_runs(model), bounds), on_points(as_model_with_runs(model))
+    region = as_region(as_model_with_runs(model), bounds)
+    model = on_points(to_explore(model) if goal == "explore" else as_model_with_runs(model))
     schema, count = model.schema, checks.count("count", count)
     criterion = _criterion(goal, model, objectives, constraints, reference, boldness)
     pending, failed = (

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxsurr import ensemble
+from jaxsurr import ensemble, fields
 from jaxsurr._model.padding import capacity
 from jaxsurr._model.prediction import predict
 from jaxsurr._model.updating import update
+from jaxsurr.fields.components import FEW_OUTPUTS
 from jaxsurr.loops.brief import Fit
 from jaxsurr.space.inference import for_a_fit
 from jaxsurr.space.space import Space
@@ -18,10 +19,13 @@ _SOONEST = 1.03  # once they have grown by this much
 
 
 class Refitter:
-    """A model of a growing list of runs, which will number about `most`: by `js.fit`, or a user's `fit`."""
+    """A model of a growing list of runs, which will number about `most`: by `js.fit`, or a user's `fit`.
 
-    def __init__(self, most: float, space: Space | None, fit: Fit | None) -> None:
-        self.most, self.space, self.fit, self.fitted_rows = most, space, fit, 0
+    With `as_field`, many outputs without a known noise go to `js.fields.fit`.
+    """
+
+    def __init__(self, most: float, space: Space | None, fit: Fit | None, as_field: bool = False) -> None:
+        self.most, self.space, self.fit, self.as_field, self.fitted_rows = most, space, fit, as_field, 0
         self.model: Any = None
         self.rows: list[bytes] = []  # the runs that it holds
 
@@ -66,7 +70,10 @@ class Refitter:
         rows = np.arange(self._capacity(len(x)))
         x, y, used = x[rows % len(x)], y[rows % len(x)], rows < len(x)
         known: Any = noise if noise is None else np.broadcast_to(noise, y.shape) if noise.any() else 0.0
-        model = ensemble.fit(x, y, known, mask=used, space=self.space)
+        if self.as_field and y[0].size > FEW_OUTPUTS and not np.any(noise):
+            model: Any = fields.fit(x, y, mask=used, space=self.space)
+        else:
+            model = ensemble.fit(x, y, known, mask=used, space=self.space)
         return model.replace(schema=model.schema._replace(rows=int(used.sum())))
 
     def __call__(self, x: np.ndarray, y: np.ndarray, noise: np.ndarray | None, afresh: bool = False) -> Any:

@@ -21,12 +21,14 @@ from jaxsurr.loops.brief import Brief
 from jaxsurr.loops.failures import failure_model
 from jaxsurr.loops.history import History
 from jaxsurr.loops.ledger import Ledger, Table
-from jaxsurr.loops.proposal import proposals
+from jaxsurr.loops.proposal import proposals, to_explore
 from jaxsurr.loops.refit import Refitter
 from jaxsurr.loops.space_search import Exhausted
 from jaxsurr.space.space import Space
 
 Plan = tuple[Any, Any]  # points (q, d), and the solver of each or of all
+
+_MOST_VALUES = 2**24  # that are predicted to estimate the error
 
 SPENT = "spent its budget"
 
@@ -60,7 +62,9 @@ class Adaptive(Strategy):
 
     def __init__(self, brief: Brief, points: np.ndarray) -> None:
         self.brief, self.space, self.budget, self.design = brief, brief.space, brief.budget, (points, -1)
-        self.refitter = Refitter(len(brief.given) + brief.budget, brief.space, brief.fit)
+        self.refitter = Refitter(
+            len(brief.given) + brief.budget, brief.space, brief.fit, brief.roles.each is None
+        )
 
     @abstractmethod
     def chosen(self, ledger: Ledger, table: Table, count: int, key: Array) -> Plan | str:
@@ -146,7 +150,8 @@ def _estimated_error(model: HasRuns, points: np.ndarray) -> np.ndarray:
     held_out, noisy = loo(model), loo(model, noisy=True)
     errors = np.asarray(model.y) - np.asarray(held_out.mean)
     measured = np.nanmean(errors**2 - np.asarray(noisy.var) + np.asarray(held_out.var), 0)
-    return np.sqrt(np.maximum(measured, np.asarray(predict(model, points).var).mean(0)))
+    points = points[: max(_MOST_VALUES // measured.size, 16)]
+    return np.sqrt(np.maximum(measured, np.asarray(predict(model, points).var).mean(0))).ravel()
 
 
 class Exploration(Adaptive):
@@ -176,6 +181,6 @@ class Exploration(Adaptive):
         return super().next(ledger, count)
 
     def chosen(self, ledger: Ledger, table: Table, count: int, key: Array) -> Plan:
-        request = Request(self.learn(table, table.succeeded), IntegratedError())
+        request = Request(to_explore(self.learn(table, table.succeeded)), IntegratedError())
         pending, failed = ledger.points(ledger.pending), table.x[~table.succeeded]
         return self.proposed(request, self.brief, count, key, pending, failed), -1

@@ -42,7 +42,7 @@ _CONSTANTS: dict[str, Fields] = {
     "ensemble.output": {"outlier": None},
     "kernel.member": {"margin": 0.25},
     "kernel.warped": {"margin": 0.25},
-    "layout": {"space": None},
+    "layout": {"space": None, "shape": None},
     "multifidelity": {"disagreement": 1.0},
     "multifidelity.level": {"inflation": None},
     "vecchia.local": {"pooling": 5.0},

@@ -29,6 +29,8 @@ from jaxsurr.ensemble.model import Ensemble, Output
 from jaxsurr.ensemble.outlier import Outlier
 from jaxsurr.ensemble.polynomial import SparseLegendre
 from jaxsurr.ensemble.units import Units
+from jaxsurr.fields import latent
+from jaxsurr.fields.model import Field
 from jaxsurr.gradients import GradientEnhanced, ObservedBasis, ObservedKernel
 from jaxsurr.kernels import (
     algebra,
@@ -44,7 +46,8 @@ from jaxsurr.kriging.multioutput import OutputFit, SharedPosterior
 from jaxsurr.kriging.residual import OrdinarySystem
 from jaxsurr.linear.model import Linear
 from jaxsurr.many import Batch
-from jaxsurr.multifidelity import Level, LevelTrend, MultiFidelity
+from jaxsurr.multifidelity.model import Level, LevelTrend, MultiFidelity
+from jaxsurr.multifidelity.outputs import SeveralOutputs
 from jaxsurr.space import variables
 from jaxsurr.space.box import Box
 from jaxsurr.space.distributions import Random
@@ -78,7 +81,7 @@ TAGS = {
     "box": Declaration(Box, "lower upper"),
     "noise": Declaration(Noise, "estimated known per_row"),
     "runs": Declaration(Runs, "x y noise mask"),
-    "schema": Declaration(Schema, "rows inputs dtype names outputs output_axis noise space"),
+    "schema": Declaration(Schema, "rows inputs dtype names outputs output_axis noise space shape"),
     "status": Declaration(Status, "code details evaluations jitter at_bound parameters"),
     # Spaces
     "space": Declaration(Space, _SPACE),
@@ -152,6 +155,13 @@ TAGS = {
     "ensemble.output": Declaration(Output, "units mixture known_noise outlier"),
     "ensemble.outlier": Declaration(Outlier, "row error site radius"),
     "ensemble.units": Declaration(Units, "box lowest span"),
+    "field": Declaration(
+        Field,
+        f"{_MODEL} error_modes typical_std scale latent offset loadings variances direct analysis "
+        "largest_errors lower rho",
+    ),
+    "field.latent": Declaration(latent.Latent, "components smoother trust"),
+    "field.smoother": Declaration(latent.Smoother, "posterior"),
     "kriging": Declaration(Kriging, _KRIGING),
     "kriging.gradients": Declaration(GradientEnhanced, f"{_KRIGING} owners"),
     "linear": Declaration(
@@ -161,6 +171,7 @@ TAGS = {
         MultiFidelity, f"{_MODEL} level alone weights disagreement", MultiFidelity.with_lower_at_runs
     ),
     "multifidelity.level": Declaration(Level, "lower box rho posterior inflation"),
+    "multifidelity.outputs": Declaration(SeveralOutputs, f"{_MODEL} models"),
     "stochastic": Declaration(Stochastic, f"{_MODEL} response log_variance replicates"),
     "vecchia": Declaration(Vecchia, f"{_MODEL} trend anchors residuals checked"),
     "vecchia.calibration": Declaration(

@@ -17,7 +17,7 @@ from jaxsurr._model.cleaning import flag_new_inputs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.outputs import map_outputs, outputs_first, outputs_last
 from jaxsurr._model.padding import capacity
-from jaxsurr._model.summary import output_sections
+from jaxsurr._model.summary import FEW_SECTIONS, many_output_lines, output_sections
 from jaxsurr.space.box import Box
 from jaxsurr.vecchia.dataset import cleaned_columns, require_values, with_leaves
 from jaxsurr.vecchia.predictor import LocalKriging, LocalMoments
@@ -181,9 +181,8 @@ class Vecchia(CrossValidated, Updatable):
             "trend": trend,
             "kernel": self.kernel.name,
         }
-        sections = output_sections(
-            self,
-            [tuple(each) for each in np.moveaxis(np.asarray(self.checked), -1, 0)],
-        )
-        heading = text.heading("Surrogate", self.schema, used.sum())
+        heading, checked = text.heading("Surrogate", self.schema, used.sum()), np.asarray(self.checked)
+        if checked.shape[-1] > FEW_SECTIONS:
+            return "\n".join([heading, *text.fields(fields), *many_output_lines(self, list(checked))])
+        sections = output_sections(self, [tuple(each) for each in np.moveaxis(checked, -1, 0)])
         return "\n".join([heading, *text.fields(fields), *(line for lines in sections for line in lines)])

@@ -17,9 +17,9 @@ LAYERS = {
     "mathematics": "space factors gls optimize kernels bases",
     "what the models share": "_checks _model _gp objectives models",
     "models": """kriging linear ensemble vecchia classification stochastic multifidelity gradients many
-        chaos _default""",
-    "uses": "designs draws criteria analysis",
-    "edges": "loops saving plot sklearn __init__",
+        chaos fields _default""",
+    "uses": "designs draws criteria analysis calibration",
+    "edges": "loops saving plot sklearn export openmdao __init__",
 }
 RANKS = {name: rank for rank, names in enumerate(LAYERS.values()) for name in names.split()}
 

@@ -5,17 +5,16 @@ next level's covariance, so the designs need not be nested. The discrepancy take
 a further input, so the relation between levels may be curved.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import DTypeLike
-from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
-from jaxsurr import ensemble, gls, kernels
+from jaxsurr import ensemble, gls
 from jaxsurr._gp.estimation import FitOptions, fit_posterior, nan_if_failed
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import ScaledProblem, standardise
@@ -37,11 +36,6 @@ from jaxsurr.ensemble.calibration import few_runs_inflation
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.space.box import Box
 from jaxsurr.space.space import Space
-from jaxsurr.space.tables import stacked_columns
-
-__all__ = ["fit"]
-
-_ADDITIVE = kernels.weighted_product(kernels.matern(3.5))
 
 
 class LevelTrend(Basis):
@@ -227,34 +221,15 @@ def _fit(
     )
 
 
-def fit(
-    x: Sequence[ArrayLike],
-    y: Sequence[ArrayLike],
-    kernel: Kernel = _ADDITIVE,
-    noise: ArrayLike | Sequence[ArrayLike | None] | None = 0.0,
-    *,
-    mask: Sequence[ArrayLike | None] | None = None,
-    tol: float | None = None,
-    space: Space | None = None,
-    dtype: DTypeLike | None = None,
+def fit_levels(
+    levels: list[tuple[Any, ...]],
+    kernel: Kernel,
+    tol: float | None,
+    space: Space | None,
+    dtype: DTypeLike | None,
 ) -> MultiFidelity:
-    """A model of the highest fidelity, helped by runs of cheaper ones.
-
-    Args:
-        x, y: lists with the runs of each fidelity, cheapest first. Each but the first needs 3 runs or more.
-        kernel: of the discrepancy, over the inputs and then the lower level's mean, each scaled to [0, 1].
-            The lowest level is fitted by `js.fit`.
-        noise: as for `js.fit`; for all the levels, or a list with an entry for each.
-        mask: a list with an entry, or None, for each level.
-        space: as for `js.fit`.
-
-    Returns:
-        A model for `js.predict`, with `.rho`, `.lower`, `.weights` and `.status`. `js.loo` leaves out the
-        runs of the highest fidelity.
-    """
+    """The model of one output, from a user's x, y, noise and mask for each fidelity."""
     model: Any = None
-    levels = checks.levels(x, y, noise, mask)
-    space = checks.space_of(stacked_columns(x), space)
     for number, (points, values, variance, used) in enumerate(levels):
         checks.same_row_order(points, y=values, noise=variance, mask=used)
         if model is not None and space is None:
