@@ -1,10 +1,10 @@
 """Surrogate models for expensive simulations, as pure JAX functions.
 
-`fit` makes a model with nothing to choose. `kriging`, `linear`, `chaos`, `vecchia`, `many`, `stochastic`,
-`gradients`, `multifidelity` and `classification` each have a `fit` of their own. `predict`, `loo`,
-`sobol_indices`, `propose` and `save` take the models. `explore`, `minimize` and `failure_probability` call a
-simulator, and a `Study` leaves that to you. `Space` describes the inputs. `bases`, `kernels`, `gls` and
-`optimize` are the building blocks, and `models` has the protocols for a model of your own.
+`fit` makes a model with nothing to choose. `fields`, `kriging`, `linear`, `chaos`, `vecchia`, `many`,
+`stochastic`, `gradients`, `multifidelity` and `classification` each have a `fit` of their own. `predict`,
+`loo`, `sobol_indices`, `propose`, `calibrate`, `save` and `export` take the models. `explore`, `minimize` and
+`failure_probability` call a simulator, and a `Study` leaves that to you. `Space` describes the inputs. `bases`,
+`kernels`, `gls` and `optimize` are the building blocks, and `models` has the protocols for a model of your own.
 """
 
 import importlib
@@ -18,6 +18,7 @@ from jaxsurr import (
     criteria,
     designs,
     draws,
+    export,
     factors,
     fields,
     gls,
@@ -50,6 +51,8 @@ from jaxsurr.loops.reliability import failure_probability
 from jaxsurr.saving import load, save
 from jaxsurr.space import Space
 
+__version__ = "0.3.0"
+
 __all__ = [
     "History",
     "Prediction",
@@ -64,6 +67,7 @@ __all__ = [
     "designs",
     "draws",
     "explore",
+    "export",
     "factors",
     "failure_probability",
     "fields",
@@ -102,7 +106,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`js.plot` and `js.sklearn`, which load their extras only once they are used."""
-    if name not in ("plot", "sklearn"):
+    """`js.openmdao`, `js.plot` and `js.sklearn`, which load their extras only once they are used."""
+    if name not in ("openmdao", "plot", "sklearn"):
         raise AttributeError(f"module 'jaxsurr' has no attribute {name!r}")
     return importlib.import_module(f"jaxsurr.{name}")

@@ -4,11 +4,14 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxsurr._jax.compile import by_platform, one_at_a_time
+from jaxsurr._jax.compile import EXPORT, PLATFORM, by_platform, one_at_a_time
 from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.pytree import is_concrete
 
 __all__ = ["cholesky", "solve_lower", "inverse", "log_det"]
 
@@ -36,6 +39,11 @@ def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
     """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k)."""
     if not b.size:
         return b
+    if PLATFORM.value == EXPORT and is_concrete(lower):
+        root = scipy.linalg.solve_triangular(
+            np.asarray(lower), np.eye(len(lower), dtype=lower.dtype), lower=True
+        )
+        return dot(root.T if transposed else root, b)
     return lax.custom_linear_solve(
         lambda x: dot(jnp.tril(lower).T if transposed else jnp.tril(lower), x),
         b.reshape(len(b), -1),

@@ -45,7 +45,7 @@ def position(name: str, choice: int | np.integer | str, labels: tuple[str, ...])
         return int(choice) % len(labels)
     if choice not in labels:
         raise ValueError(
-            f"{name} must be one of {list(labels)}, or a number below {len(labels)}; got {choice!r}"
+            f"{name} must be one of {[*labels[:60], *['…'] * (len(labels) > 60)]}, or a number below {len(labels)}; got {choice!r}"
         )
     return labels.index(choice)
 

@@ -24,6 +24,8 @@ _GPU_OPTIONS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0
 # The platform that is compiled for, where an eager call knows it. JAX's caches tell its values apart.
 PLATFORM: Any = jax.make_user_context(None)
 
+EXPORT = "export"  # its value while a predictor is traced for a runtime that has no linear solvers
+
 _SMALL = 256  # rows, up to which a program that runs once takes longer to optimise than to run
 
 

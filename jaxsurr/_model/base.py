@@ -113,6 +113,8 @@ class Fitted(Record, ABC):
 class Model(Fitted):
     """A regression model: all that predictions, draws, Sobol indices and propagation need."""
 
+    takes_points = False  # whether its methods take a space's encoded points, as opposed to their features
+
     @abstractmethod
     def moments(self, x: Array) -> Moments:
         """The predicted response (m, k) and its mean squared error (m, k)."""

@@ -9,11 +9,12 @@ import numpy as np
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress
+from jaxsurr._jax.pytree import on_host
 from jaxsurr._jax.threads import blas_threads_for
 from jaxsurr._model.base import Fitted, HasRuns, Model
-from jaxsurr._model.encoded import Encoded
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
+from jaxsurr.space.sampling import sobol_sequence
 from jaxsurr.space.space import Space
 
 AnyFitted = TypeVar("AnyFitted", bound=Fitted)
@@ -52,9 +53,16 @@ def as_region(model: Model, bounds: Bounds | None) -> Box | Space:
     if model.space is None and not checks.is_more_than_a_box(bounds):
         return checks.bounds(bounds, model.schema, lambda: model.extent)
     # A fit that was traced could not read the ranges of its runs.
-    has_features = isinstance(model, HasRuns) and not isinstance(model, Encoded)
+    has_features = isinstance(model, HasRuns) and not model.takes_points
     schema = model.schema.around(model.runs) if has_features else model.schema  # type: ignore[attr-defined]
     return checks.space_for(bounds, schema, lambda: model.extent)
+
+
+def trial_points(model: Model) -> np.ndarray:
+    """Encoded points (256, d) that are spread over a model's own region."""
+    region, unit = as_region(model, None), sobol_sequence(model.schema.inputs, 0)((256, model.schema.inputs))
+    points = region.from_unit(unit) if isinstance(region, Space) else on_host(region).within(unit)
+    return np.asarray(points, model.schema.dtype)
 
 
 def raise_or_attach_schema(model: AnyFitted, schema: Schema) -> AnyFitted:

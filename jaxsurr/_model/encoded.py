@@ -24,6 +24,8 @@ class Encoded(HasRuns):
     base: Any
     encoding: Encoding
 
+    takes_points = True
+
     @property
     def extent(self) -> Box:
         features = self.base.extent
@@ -77,7 +79,7 @@ class Encoded(HasRuns):
 
 def on_points(model: M) -> M:
     """A model whose methods take a user's checked points: itself, unless it has a space."""
-    if model.space is None or isinstance(model, Encoded):
+    if model.space is None or model.takes_points:
         return model
     runs: Any = model.runs.replace(x=model.schema.points(model.sites)) if isinstance(model, HasRuns) else None
     return Encoded(model.schema, model.status, runs, model, model.space.encoding)  # type: ignore[return-value]

@@ -1,12 +1,11 @@
 """A user's measurements, checked, with the repeats at each setting averaged."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxsurr import _checks as checks
-from jaxsurr._model.correlated import common_scale
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.space import about
 from jaxsurr.space.tables import cells, columns_of
@@ -34,8 +33,8 @@ def checked_settings(settings: Any, schema: Schema) -> tuple[np.ndarray, np.ndar
     return known, checks.finite("settings", np.stack(np.broadcast_arrays(*values), 1))  # type: ignore[return-value]
 
 
-def _by_output(name: str, values: Any, schema: Schema, missing: float) -> np.ndarray:
-    """A user's table of some of the outputs as an array of all."""
+def _by_output(name: str, values: Any, schema: Schema) -> np.ndarray:
+    """A user's table of some of the outputs as an array of all, with NaN for the others."""
     named = schema.outputs if schema.output_axis else None
     columns = columns_of(values)
     if columns is None and named and hasattr(values, "keys") and set(values.keys()) <= set(named):  # a Series
@@ -46,12 +45,42 @@ def _by_output(name: str, values: Any, schema: Schema, missing: float) -> np.nda
                 f"{name} has the columns {list(columns)[:8]}, but the outputs are {list(named)[:8]}"
             )
         return checks.array(name, values, "float64")
-    table = checks.array(name, {each: columns.get(each, missing) for each in schema.outputs}, "float64")
+    table = checks.array(name, {each: columns.get(each, np.nan) for each in schema.outputs}, "float64")
     return schema.squeeze(table)
 
 
+class Observed(NamedTuple):
+    """m measurements of k outputs, at s distinct settings."""
+
+    y: np.ndarray  # (m, k), with NaN where nothing was measured
+    shape: tuple[int, ...]  # as the user gave them
+    known: np.ndarray  # (d,): whether each input is a setting
+    settings: np.ndarray  # (s, d)
+    groups: np.ndarray  # (s, m): one where a measurement is at a setting
+
+    @staticmethod
+    def of(observed: Any, settings: Any, schema: Schema) -> "Observed":
+        shape, given = schema.output_shape, _by_output("observed", observed, schema)
+        given = given[:, 0] if not shape and given.shape[1:] == (1,) else given
+        if shape not in (given.shape, given.shape[1:]):
+            raise ValueError(
+                f"observed has shape {given.shape}, but one measurement has the model's shape {shape}. Give "
+                "several along a first axis, and NaN for a value that was not measured."
+            )
+        if np.isinf(y := given.reshape(-1, len(schema.outputs))).any() or np.isnan(y).all():
+            raise ValueError("observed must hold at least one number, and no infinity")
+        checks.same_row_order(settings, observed=observed)
+        known, points = checked_settings(settings, schema)
+        if len(points) not in (1, len(y)):
+            raise ValueError(f"settings has {len(points)} rows, but observed has {len(y)} measurements")
+        distinct, place = np.unique(
+            np.broadcast_to(points, (len(y), len(known))), axis=0, return_inverse=True
+        )
+        return Observed(y, given.shape, known, distinct, np.eye(len(distinct))[place.ravel()].T)
+
+
 class Measurements(NamedTuple):
-    """The measurements of k outputs at s distinct settings."""
+    """Those at each setting, as their weighted mean."""
 
     known: np.ndarray  # (d,): whether each input is a setting
     settings: np.ndarray  # (s, d)
@@ -63,28 +92,10 @@ class Measurements(NamedTuple):
     log_det: float  # the sum of the logarithms of their variances
 
     @staticmethod
-    def of(
-        observed: Any, noise: Any, settings: Any, schema: Schema, spread: Callable[..., np.ndarray]
-    ) -> "Measurements":
-        """`spread` gives the standard deviation (k,) of the model's outputs, from `known` and `settings`."""
-        shape, y = schema.output_shape, _by_output("observed", observed, schema, np.nan)
-        y = y[:, 0] if not shape and y.shape[1:] == (1,) else y
-        if shape not in (y.shape, y.shape[1:]):
-            raise ValueError(
-                f"observed has shape {y.shape}, but one measurement has the model's shape {shape}. Give "
-                "several along a first axis, and NaN for a value that was not measured."
-            )
-        given_shape, y = y.shape, y.reshape(-1, len(schema.outputs))
-        if np.isinf(y).any() or not (seen := np.isfinite(y)).any():
-            raise ValueError("observed must hold at least one number, and no infinity")
-        known, points = checked_settings(settings, schema)
-        if len(points) not in (1, len(y)):
-            raise ValueError(f"settings has {len(points)} rows, but observed has {len(y)} measurements")
-        distinct, place = np.unique(
-            np.broadcast_to(points, (len(y), len(known))), axis=0, return_inverse=True
-        )
-        groups = (place.ravel()[None] == np.arange(len(distinct))[:, None]).astype(float)
-        y, std = np.where(seen, y, 0), spread(known, distinct)
+    def of(given: Observed, noise: Any, schema: Schema, scale: np.ndarray) -> "Measurements":
+        """An unknown `noise` is taken to be in proportion to `scale` (k,), unless repeats show each output's."""
+        known, distinct, groups, seen = given.known, given.settings, given.groups, np.isfinite(given.y)
+        y = np.where(seen, given.y, 0)
 
         def averaged(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             totals = groups @ weights
@@ -93,12 +104,12 @@ class Measurements(NamedTuple):
 
         if noise is None:
             _, counts, squares = averaged(seen.astype(float))
-            repeats, variance = seen.sum(0) - (counts > 0).sum(0), common_scale(std)[None] ** 2
-            if np.all((repeats >= _FEWEST_REPEATS * max(1, len(std) / 40)) & (squares > 0) | ~seen.any(0)):
+            repeats, variance = seen.sum(0) - (counts > 0).sum(0), scale[None] ** 2
+            if np.all((repeats >= _FEWEST_REPEATS * max(1, len(scale) / 40)) & (squares > 0) | ~seen.any(0)):
                 variance = np.where(seen.any(0), squares / np.maximum(repeats, 1), 1)[None]
         else:
-            variance = _noise(_by_output("noise", noise, schema, np.nan), given_shape, y.shape, seen)
-            variance = np.maximum(variance, (1e-7 * common_scale(std)[None]) ** 2)
+            variance = _noise(_by_output("noise", noise, schema), given.shape, y.shape, seen)
+            variance = np.maximum(variance, (1e-7 * scale[None]) ** 2)
         variance = np.where(seen, variance, 1)
         mean, precision, squares = averaged(seen / variance)
         typical = np.where(

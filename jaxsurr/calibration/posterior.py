@@ -23,7 +23,8 @@ from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import working
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import Prediction, as_result
-from jaxsurr.calibration.likelihood import Likelihood, likelihood_of, setting_sites
+from jaxsurr.calibration.cells import likelihood_of, setting_sites
+from jaxsurr.calibration.likelihood import Likelihood
 from jaxsurr.calibration.measurements import Measurements, checked_settings
 from jaxsurr.calibration.prior import Prior, region_of
 from jaxsurr.space.box import Box
@@ -31,7 +32,7 @@ from jaxsurr.space.space import Space
 from jaxsurr.space.variables import Discrete
 
 _POPULATIONS = 2  # which are independent, so that their agreement shows convergence
-_EFFORTS = 1, 4, 12  # tried in turn, until they agree
+_EFFORTS = 1, 3, 10  # tried in turn, until they agree
 _RHAT, _EVIDENCE = 1.03, 2.0  # the most by which they may differ
 _LEFT = 0.75  # of an input's prior, above which the measurements do not determine it
 _UNLIKELY = 1e-4  # the probability of a misfit, below which no input explains the measurements
@@ -48,9 +49,10 @@ def _misfits(likelihood: Likelihood, x: Array, z: Array, noise: Array) -> Array:
     """Sums of squares of the cells, for this `noise`, and a surrogate's error twice as large as it says."""
 
     def of(x: Array, z: Array) -> Array:
-        nuisance = likelihood.nuisance(z)._replace(noise=noise, error=2 + 0 * noise)
-        return jnp.sum(likelihood.residual(x, nuisance)[1] ** 2)
+        nuisance = likelihood.nuisance(z)._replace(noise=noise)
+        return jnp.sum(doubtful.residual(x, nuisance)[1] ** 2)
 
+    doubtful = likelihood.replace(error_pattern=4 * likelihood.error_pattern)
     return lax.map(lambda pair: of(*pair), (x, z))
 
 

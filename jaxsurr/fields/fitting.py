@@ -36,6 +36,7 @@ _CHUNK = 2**21  # numbers in the outputs that are weighed at a time
 _SIMPLEX = np.array([(a, b, 10 - a - b) for a in range(11) for b in range(11 - a)]) / 10
 _TEMPER = 0.25  # of the held-out errors' log likelihood, since they are not independent
 _SELECTION_COST = 12.0  # over n: what choosing by the held-out errors has taken off their squares
+_EXTREMES = 1.2  # on the largest held-out errors, which the fitted parameters have softened most
 _LEAST_FACTOR = 0.6  # on the components' own variances, which see more than held-out errors can
 
 
@@ -167,7 +168,7 @@ def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
         status.or_nan(first + mean),
         *(loadings, variances * std[None] ** 2, direct),
         xp.concatenate([kind.analysis for kind in kinds], 1) / scale[:, None],
-        xp.where(mask > 0, xp.maximum(errors.max(1), -errors.min(1)), 0),
+        xp.maximum(errors.max(1), -errors.min(1)) * mask * (_EXTREMES + _SELECTION_COST / rows),
     )
     return jax.device_put(Field(*field))
 

@@ -4,7 +4,8 @@ Each function draws on the axes that it is given, or on a new figure, and return
 `output` is chosen by name or by number.
 """
 
-from jaxsurr.plot.results import distribution, history, loo, main_effects, pareto, sensitivity
+from jaxsurr.plot.fields import field, field_sensitivity
+from jaxsurr.plot.results import distribution, history, loo, main_effects, pareto, posterior, sensitivity
 from jaxsurr.plot.sections import curve, error_map, mean_map, slices
 
 __all__ = [
@@ -18,4 +19,7 @@ __all__ = [
     "distribution",
     "history",
     "pareto",
+    "field",
+    "field_sensitivity",
+    "posterior",
 ]

@@ -38,9 +38,8 @@ def panels(axes: Any, count: int, size: tuple[float, float] = (2.8, 2.4), sharey
 def column(schema: Schema, output: int | str, *arrays: ArrayLike) -> tuple[Any, ...]:
     """The name of one output, and its part of each array."""
     k = checks.position("output", output, schema.outputs)
-    return schema.outputs[k], *(
-        np.asarray(each)[..., k] if schema.output_axis else np.asarray(each) for each in arrays
-    )
+    index = ..., *np.unravel_index(k, schema.output_shape)
+    return schema.outputs[k], *(np.asarray(each)[index] for each in arrays)
 
 
 def variable(schema: Schema, j: int) -> Variable:

@@ -1,11 +1,13 @@
-"""What validation, sensitivity analysis and the loops have found."""
+"""What validation, sensitivity analysis, calibration and the loops have found."""
 
 import itertools
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from jaxsurr import _checks as checks
@@ -14,6 +16,7 @@ from jaxsurr._model.prediction import Prediction
 from jaxsurr.analysis import cross_validation
 from jaxsurr.analysis.propagation import OutputDistribution
 from jaxsurr.analysis.sensitivity import MainEffects, SobolIndices
+from jaxsurr.calibration.posterior import Calibration
 from jaxsurr.loops.history import History
 from jaxsurr.plot import canvas
 
@@ -157,4 +160,47 @@ def distribution(
     for ax in axes if threshold is not None else ():
         ax.axvline(threshold, color="C3", lw=1)
     axes[1].legend()
+    return axes
+
+
+def posterior(
+    result: Calibration, inputs: Any = None, *, truth: ArrayLike | None = None, axes: Any = None
+) -> np.ndarray:
+    """The samples of `js.calibrate` on a square of axes: a histogram of each input, and a cloud for each pair.
+
+    `inputs` chooses among them, and `truth` (u,) is a point to mark.
+    """
+    schema = result.schema
+    chosen = [
+        checks.position("inputs", each, result.names) for each in (result.names if inputs is None else inputs)
+    ]
+    count, size = len(chosen), min(1.0 + 1.7 * len(chosen), 16)
+    if axes is None:
+        axes = plt.subplots(count, count, figsize=(size, size), sharex="col", layout="constrained")[1]
+    axes = canvas.panels(axes, count**2).reshape(count, count)
+    values = [canvas.positions(canvas.variable(schema, j), result.points[:, j]) for j in range(schema.inputs)]
+    marks = None if truth is None else checks.points(truth, schema, "truth")[0][0]
+    for (row, i), (column, j) in itertools.product(enumerate(chosen), repeat=2):
+        ax = axes[row, column]
+        if column > row:
+            ax.set_axis_off()
+            continue
+        ax.locator_params(nbins=3)
+        if row == column:
+            spaced = np.geomspace if canvas.variable(schema, j).logarithmic else np.linspace
+            ax.hist(
+                values[j],
+                spaced(values[j].min(), values[j].max(), 25) if np.ptp(values[j]) else 1,
+                histtype="stepfilled",
+                alpha=0.7,
+            )
+            ax.set_yticks([])
+        else:
+            ax.plot(values[j], values[i], alpha=0.4, **canvas.dots(len(values[j]) // 4))
+            canvas.name_axis(ax, "y", schema, i)
+        canvas.name_axis(ax, "x", schema, j)
+        if marks is not None:
+            for line, k in [(ax.axvline, j)] + [(ax.axhline, i)] * (row > column):
+                line(canvas.positions(canvas.variable(schema, k), marks[k]).item(), color="C3", lw=1)
+        ax.label_outer()
     return axes

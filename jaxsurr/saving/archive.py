@@ -9,12 +9,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxsurr import _checks as checks
 from jaxsurr import classification
 from jaxsurr._jax.pytree import is_concrete
 from jaxsurr._model.base import Fitted, Model
 from jaxsurr._model.prediction import predict
+from jaxsurr._model.single_precision import Float32, float32
 from jaxsurr.saving import format1
 from jaxsurr.saving.codec import Encoder, decode, with_arrays
 from jaxsurr.saving.files import write_atomically
@@ -41,6 +44,9 @@ def save(model: Fitted, path: str | os.PathLike[str]) -> None:
 
     The file holds the runs too. It holds no code, so a class or function of your own is saved by name.
     """
+    if isinstance(model, Float32):
+        with jax.enable_x64(True):
+            return save(model.exact.model, path)
     if not isinstance(model, Fitted):
         raise TypeError(
             f"js.save takes a fitted model and then a path; got a {type(model).__name__}. "
@@ -89,6 +95,8 @@ def _read(path: Path) -> tuple[dict[str, Any], list[np.ndarray]]:
 def load(path: str | os.PathLike[str], custom: Mapping[str, Any] | None = None) -> Any:
     """The model that `js.save` wrote, whose predictions are the same. No code in the file is run.
 
+    Where float64 is off, a regression model in float64 comes back as `js.export.float32` of it.
+
     Args:
         custom: for a kernel, basis or model of your own, its function or class by name. Without it,
             the error says which names are needed. A space's constraint, which only designs and proposals
@@ -99,6 +107,21 @@ def load(path: str | os.PathLike[str], custom: Mapping[str, Any] | None = None) 
             `custom` that is missing or gives other predictions.
     """
     index, arrays = _read(Path(path).expanduser())
+    if jax.config.jax_enable_x64 or all(array.dtype != np.float64 for array in arrays):  # type: ignore[attr-defined]
+        return _restored(path, index, arrays, custom)
+    with jax.enable_x64(True):
+        model = _restored(path, index, arrays, custom)
+    if model.schema.dtype == "float64" and (model.is_stacked or not isinstance(model, Model)):
+        checks.precision(np.float64)  # which raises
+    return float32(model) if model.schema.dtype == "float64" else model
+
+
+def _restored(
+    path: str | os.PathLike[str],
+    index: dict[str, Any],
+    arrays: list[np.ndarray],
+    custom: Mapping[str, Any] | None,
+) -> Any:
     if index["format"] > FORMAT:
         raise ValueError(
             f"{path} has format {index['format']}, newer than this jaxsurr's {FORMAT}: upgrade jaxsurr"

@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxsurr import _checks as checks
 from jaxsurr._jax.pytree import Record
 from jaxsurr.saving.format2 import TAGS
 
@@ -69,7 +68,6 @@ def decode(node: Any, custom: Mapping[str, Any]) -> Any:
     if isinstance(node, list):
         return tuple(decode(each, custom) for each in node)
     if isinstance(node, np.ndarray):
-        checks.precision(node.dtype if node.dtype == np.float64 else np.float32)  # or it would be cut short
         return jax.device_put(node)
     if not isinstance(node, dict):
         return node
