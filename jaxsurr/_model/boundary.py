@@ -58,11 +58,16 @@ def as_region(model: Model, bounds: Bounds | None) -> Box | Space:
     return checks.space_for(bounds, schema, lambda: model.extent)
 
 
+def spread_points(region: Box | Space, count: int) -> np.ndarray:
+    """Encoded points (count, d) that follow a region's distributions, and are always the same."""
+    d = len(region.inputs if isinstance(region, Space) else region.lower)
+    unit = sobol_sequence(d, 0)((count, d))
+    return np.asarray(region.from_unit(unit) if isinstance(region, Space) else on_host(region).within(unit))
+
+
 def trial_points(model: Model) -> np.ndarray:
-    """Encoded points (256, d) that are spread over a model's own region."""
-    region, unit = as_region(model, None), sobol_sequence(model.schema.inputs, 0)((256, model.schema.inputs))
-    points = region.from_unit(unit) if isinstance(region, Space) else on_host(region).within(unit)
-    return np.asarray(points, model.schema.dtype)
+    """Those (256, d) of a model's own region."""
+    return spread_points(as_region(model, None), 256).astype(model.schema.dtype)
 
 
 def raise_or_attach_schema(model: AnyFitted, schema: Schema) -> AnyFitted:

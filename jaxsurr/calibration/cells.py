@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from numpy.typing import ArrayLike
 
 from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import on_host
 from jaxsurr._model.base import CrossValidated, Model, Moments, held_out
-from jaxsurr._model.boundary import as_regression_model
+from jaxsurr._model.boundary import as_regression_model, spread_points
 from jaxsurr._model.correlated import CorrelatedOutputs, common_scale, error_modes, principal_axes
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import means_and_variances
@@ -25,11 +26,12 @@ from jaxsurr.calibration.likelihood import BIAS, NOISE, Discrepancy, Likelihood
 from jaxsurr.calibration.measurements import Measurements, Observed
 from jaxsurr.calibration.prior import region_of
 from jaxsurr.space.box import Box
-from jaxsurr.space.sampling import sobol_sequence
 from jaxsurr.space.space import Space
 
 _MOST_CELLS, _MOST_PER_SETTING = 512, 64
 _SURVEYED = 128  # points of the prior, at which the model's range and typical error are found
+_FEW_OUTPUTS = 3  # up to which the surrogate's error follows the inputs
+_SEARCHED, _BEST = 1024, 8  # points of the prior; and those of them at which it is otherwise held
 _WAVES = 16  # cosines, of which a discrepancy along a field is made
 
 # The errors' correlations come from few runs, and a fit leans on the directions in which those happened to err
@@ -51,6 +53,9 @@ class Projected(Model):
 
     def _spread(self, values: Array) -> Array:
         return jnp.repeat(dot(values, self.weights)[..., None], self.matrix.shape[1], -1)
+
+    def mean(self, x: Array) -> Array:
+        return dot(self.base.mean(x), self.matrix)
 
     def moments(self, x: Array) -> Moments:
         own = self.base.moments(x)
@@ -94,6 +99,11 @@ def _bias_modes(shape: tuple[int, ...], scale: np.ndarray) -> np.ndarray:
     return modes / np.linalg.norm(modes, axis=0) * scale
 
 
+def _at_settings(points: np.ndarray, known: np.ndarray, settings: np.ndarray) -> Any:
+    """Points (m, d) at each setting in turn: (s·m, d)."""
+    return np.where(known, settings[:, None], points[None]).reshape(-1, len(known))
+
+
 class _Survey(NamedTuple):
     """The model over the prior, at each of the s settings."""
 
@@ -101,11 +111,8 @@ class _Survey(NamedTuple):
     variance: np.ndarray  # (k,): of its errors, on average
 
     @staticmethod
-    def of(model: Model, bounds: Bounds | None, known: np.ndarray, settings: np.ndarray) -> "_Survey":
-        region, count = region_of(model, bounds, known), max(_SURVEYED // len(settings), 24)
-        unit: Any = sobol_sequence(len(known), 0)((count, len(known)))
-        points = region.from_unit(unit) if isinstance(region, Space) else on_host(region).within(unit)
-        x: Any = np.where(known, settings[:, None], points[None]).reshape(-1, len(known))
+    def of(model: Model, region: Box | Space, known: np.ndarray, settings: np.ndarray) -> "_Survey":
+        x = _at_settings(spread_points(region, count := max(_SURVEYED // len(settings), 24)), known, settings)
         mean, variance = means_and_variances(
             on_points(model), x.astype(model.schema.dtype), model.schema.noise.estimated
         )
@@ -197,6 +204,30 @@ def _inflation(cells: _Cells, noise: float, runs: int) -> float:
     return 1 + _DIRECTION_COST * min(max(directions - 1, 0) / runs, 1)
 
 
+@jit(once=True)
+def _mean_covariance(likelihood: Likelihood, x: Array) -> Array:
+    return lax.map(lambda one: likelihood.predicted(one)[1], x).mean(0)
+
+
+def _with_error_held(
+    likelihood: Likelihood, cells: _Cells, data: Measurements, points: np.ndarray
+) -> Likelihood:
+    """The likelihood with the surrogate's error at its mean over the `points` that fit best.
+
+    An error bar is meant to be a little wide. Over many cells that adds up, and one that followed the inputs
+    would pull them towards the runs, where it is least.
+    """
+    points, (place, output) = points.astype(likelihood.target.dtype), cells.places
+    x = _at_settings(points, data.known, data.settings.astype(points.dtype))
+    means = np.asarray(cells.view.means(x)).reshape(len(data.settings), len(points), -1)
+    residuals = cells.target[:, None] - cells.factor[:, None] * means[place, :, output]
+    covariance = np.asarray(likelihood.error_pattern, float) * np.outer(cells.typical, cells.typical)
+    covariance = covariance * (place[:, None] == place[None]) + np.diag(1 + 1e-9 * np.diag(covariance))
+    best = np.argsort(np.sum(residuals * np.linalg.solve(covariance, residuals), 0))[:_BEST]
+    held = _mean_covariance(likelihood, points[best][:, ~data.known])
+    return likelihood.replace(error_pattern=held, error_is_held=True)
+
+
 def likelihood_of(
     model: Model, observed: Any, bounds: Bounds | None, noise: Any, settings: Any, discrepancy: bool
 ) -> tuple[Likelihood, Measurements]:
@@ -208,7 +239,8 @@ def likelihood_of(
             f"{count} measured value(s) cannot tell both {unknown} input(s) and the noise. "
             "Pass noise=, the variance of a measurement."
         )
-    survey, modes = _Survey.of(model, bounds, given.known, given.settings), _error_modes(model)
+    region = region_of(model, bounds, given.known)
+    survey, modes = _Survey.of(model, region, given.known, given.settings), _error_modes(model)
     scale = common_scale(survey.std)  # type: ignore[arg-type]
     data = Measurements.of(given, noise, schema, scale)
     bias = _bias_modes(schema.output_shape, scale) if discrepancy else np.zeros((0, len(scale)))
@@ -236,7 +268,10 @@ def likelihood_of(
         },
     )
     flags = {"estimates_noise": noise is None, "noisy": schema.noise.estimated}
-    return jax.device_put(Likelihood(view=cells.view, cells=cells.places, **arrays, **flags)), data  # type: ignore[arg-type]
+    likelihood = jax.device_put(Likelihood(view=cells.view, cells=cells.places, **arrays, **flags))  # type: ignore[arg-type]
+    if len(scale) > _FEW_OUTPUTS:
+        likelihood = _with_error_held(likelihood, cells, data, spread_points(region, _SEARCHED))
+    return likelihood, data
 
 
 def log_likelihood(

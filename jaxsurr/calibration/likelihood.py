@@ -58,6 +58,7 @@ class Likelihood(Record):
     constant: Array
     estimates_noise: bool = static()
     noisy: bool = static()  # whether what the model took for noise counts as its error
+    error_is_held: bool = static(default=False)  # if so, `error_pattern` is its whole covariance
 
     @property
     def nuisances(self) -> int:
@@ -75,9 +76,15 @@ class Likelihood(Record):
         ]
         return Nuisance(*single, _LENGTH[0] * jnp.exp(_LENGTH[1] * z[sum(present) :]))  # type: ignore[call-arg]
 
-    def residual(self, x: Array, nuisance: Nuisance) -> tuple[Array, Array]:
-        # The lower factor (c, c) of the cells' covariance, and their residuals (c,) whitened by it.
-        points, (place, output) = self.settings + dot(x, self.placing)[None], self.cells
+    def points(self, x: Array) -> Array:
+        # All the inputs (s, d) at each setting.
+        return self.settings + dot(x, self.placing)[None]
+
+    def predicted(self, x: Array) -> tuple[Array, Array]:
+        # The view's mean (s, p), and the covariance (c, c) of its errors in the cells.
+        points, (place, output) = self.points(x), self.cells
+        if self.error_is_held:
+            return self.view.mean(points), self.error_pattern
         moments = self.view.moments(points)
         std = jnp.sqrt(self.view.variance(points, moments, self.noisy))
         size = self.factor * std[place, output]
@@ -85,12 +92,17 @@ class Likelihood(Record):
         if len(points) > 1:
             between = self.view.covariance(points, moments, self.noisy) / (std[:, None] * std[None])
             covariance *= between.mean(-1)[place][:, place]
+        return moments.mean, covariance
+
+    def residual(self, x: Array, nuisance: Nuisance) -> tuple[Array, Array]:
+        # The lower factor (c, c) of the cells' covariance, and their residuals (c,) whitened by it.
+        (mean, covariance), (place, output) = self.predicted(x), self.cells
         if (bias := self.discrepancy) is not None:
             between = bias.correlation(bias.sites, nuisance.lengths)[place][:, place]
             covariance += nuisance.bias**2 * between * dot(bias.at_cells.T, bias.at_cells)
-        diagonal = nuisance.noise**2 + 1e4 * eps(size) * jnp.diag(covariance)
+        diagonal = nuisance.noise**2 + 1e4 * eps(mean) * jnp.diag(covariance)
         lower = factors.cholesky(covariance + jnp.diag(diagonal))
-        return lower, factors.solve_lower(lower, self.target - self.factor * moments.mean[place, output])
+        return lower, factors.solve_lower(lower, self.target - self.factor * mean[place, output])
 
     def __call__(self, x: ArrayLike, nuisance: ArrayLike | None = None) -> Array:
         """At unknown inputs x (u,), and `nuisance` parameters (nuisances,), whose prior is standard normal."""

@@ -152,6 +152,8 @@ def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
     del scaled
 
     views = [_view(kind, mask, trust * weights + (1 - trust) * others) for kind in kinds]
+    floor = (1 - trust**2) * (variance * mask).sum() / rows
+    variance = trust**2 * variance + floor
     size = max(_CHUNK // len(y), 1) if xp is np else count
     chunks = (
         _outputs(y[:, j : j + size], mask, views, (weights, variance), trust) for j in range(0, count, size)
@@ -164,7 +166,7 @@ def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
     status = models.status.flag(~xp.isfinite(std.sum()), Code.BAD_VALUES) if xp is not np else models.status
     field: Any = (
         *(schema, status, given, error_modes(errors), typical * std, scale),
-        Latent(models, smoother, trust),
+        Latent(models, smoother, trust, floor),
         status.or_nan(first + mean),
         *(loadings, variances * std[None] ** 2, direct),
         xp.concatenate([kind.analysis for kind in kinds], 1) / scale[:, None],

@@ -73,6 +73,7 @@ class Latent(Record):
     components: Ensemble
     smoother: Smoother
     trust: Array  # the share of what the components leave out that the smoother predicts
+    floor: Array  # the variance of the other share, which no run removes
 
     def _features(self, weights: Array, components: Array) -> Array:
         runs = self.components.runs
@@ -80,7 +81,7 @@ class Latent(Record):
         return jnp.concatenate([weights, components - self.trust * dot(weights, scores)], 1)
 
     def _variances(self, components: Array, smoother: Array) -> Array:
-        return jnp.concatenate([components, smoother[:, None]], 1)
+        return jnp.concatenate([components, self.trust**2 * smoother[:, None] + self.floor], 1)
 
     def mean(self, x: Array) -> Array:
         """The features (m, n + r)."""
@@ -94,13 +95,13 @@ class Latent(Record):
 
     def noise_variance(self, x: Array, moments: Moments) -> Array:
         noise = self.components.noise_variance(x, moments.parts.components)
-        return self._variances(noise, jnp.zeros_like(x[:, 0]))
+        return jnp.pad(noise, ((0, 0), (0, 1)))
 
     def cross_covariance(self, a: Moments, b: Moments, shares: Array) -> Array:
         """The sources' covariances (m, m′), times their `shares` (r + 1,) and added up."""
         components, smoother = zip(a.parts, b.parts, strict=True)
         own = dot(self.components.cross_covariance(*components), shares[:-1])
-        return own + shares[-1] * self.smoother.cross_covariance(*smoother)
+        return own + shares[-1] * self.trust**2 * self.smoother.cross_covariance(*smoother)
 
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         (weights, rest), (mean, variance) = (

@@ -160,7 +160,7 @@ TAGS = {
         f"{_MODEL} error_modes typical_std scale latent offset loadings variances direct analysis "
         "largest_errors lower rho",
     ),
-    "field.latent": Declaration(latent.Latent, "components smoother trust"),
+    "field.latent": Declaration(latent.Latent, "components smoother trust floor"),
     "field.smoother": Declaration(latent.Smoother, "posterior"),
     "kriging": Declaration(Kriging, _KRIGING),
     "kriging.gradients": Declaration(GradientEnhanced, f"{_KRIGING} owners"),
