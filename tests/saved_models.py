@@ -86,6 +86,21 @@ def with_a_polynomial_and_an_outlier():
     return js.fit(MORE, BOTH.assign(lift=BOTH["lift"] + 50 * (np.arange(36) == 7)))
 
 
+def waves_of(x):
+    return np.cos(np.outer(1 + x @ [1.0, 0.3], np.linspace(0, 2, 6))).reshape(-1, 2, 3)
+
+
+# What only later releases can fit. Their files are in models-2.
+LATER_KINDS = {
+    "combined": combined_kernels,
+    "declared": lambda: with_spaces()[0],
+    "inferred": lambda: with_spaces()[1],
+    "outlier": with_a_polynomial_and_an_outlier,
+    "chaos": lambda: js.chaos.fit(X, Y),
+    "field": lambda: js.fields.fit(X, waves_of(X)),
+    "field-fidelities": lambda: js.multifidelity.fit([X, X[:6]], [waves_of(X), waves_of(1.1 * X[:6])]),
+    "outputs-fidelities": lambda: js.multifidelity.fit([MORE, MORE[:8]], [BOTH, BOTH[:8] ** 2]),
+}
 CUSTOM = {"brownian": brownian, "rational": rational, "waves": waves, "Powers": Powers, "Squared": Squared}
 KINDS = {
     "fit": lambda: js.fit(TABLE, ROUGH),
@@ -164,6 +179,8 @@ def predictions(model):
         return {"probabilities": js.classification.predict_proba(model, np.r_[NEAR, FAR]), **moments(latent)}
     if np.ndim(model.status.ok):
         return moments(jax.vmap(lambda one: js.predict(one, NEAR))(model))
+    if len(model.names) > 2:
+        return moments(js.predict(model, model.x[:5] + [0.1, 0, 0.2, 0] * np.ones((5, 1))))
     noisy = js.predict(model, np.r_[NEAR, FAR], noisy=True)
     return {
         "mean": noisy.mean[:5],
@@ -206,7 +223,7 @@ def answer(question, model):
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    for name, fit in KINDS.items():
+    for name, fit in (KINDS | (LATER_KINDS if hasattr(js, "fields") else {})).items():
         if not (path := Path(sys.argv[1]) / f"{name}.jaxsurr").exists():
             js.save(fit(), path)
         model, recorded = js.load(path, CUSTOM), {}

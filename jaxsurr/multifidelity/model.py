@@ -64,7 +64,10 @@ def _standardise(runs: Runs) -> ScaledProblem:
         return jnp.sum(errors**2) * problem.scale**2
 
     without, with_them = lax.map(squares, jnp.arange(2, dtype=runs.y.dtype))
-    return standardise(runs, LevelTrend((9 * with_them < without).astype(runs.y.dtype)))
+    # With only a run or two to spare, they often do that by chance.
+    spare = runs.mask.sum() - runs.x.shape[1] - 1
+    needed = 9 * jnp.where(spare < 3, 10 ** (3 - jnp.maximum(spare, 1)), 1)
+    return standardise(runs, LevelTrend((needed * with_them < without).astype(runs.y.dtype)))
 
 
 class Level(Record):
@@ -216,6 +219,9 @@ def _fit(
     squares = squares.at[0].multiply((1 + 6 / problem.rows) ** 2)
     scores = -0.5 * jnp.sqrt(problem.rows) * jnp.log(squares + rounding(runs.y) ** 2)
     weights = jax.nn.softmax(jnp.nan_to_num(scores, nan=-1e30))
+    # Very few runs can lie on a plane by chance, so they never rule the level out.
+    least = 0.2 * jnp.minimum(5 / problem.rows, 1) ** 6
+    weights = jnp.where(weights[0] < least, jnp.stack([least, 1 - least]), weights)
     return MultiFidelity(
         Schema.blank(given), status, given, level, alone, weights, few_runs_inflation(problem.rows)
     )

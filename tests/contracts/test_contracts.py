@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, close, slope
-from saved_models import CUSTOM, FIXTURES, combined_kernels, with_a_polynomial_and_an_outlier
+from saved_models import CUSTOM, FIXTURES
 
 import jaxsurr as js
 
@@ -76,7 +76,7 @@ VERBS = {
 NEED_RUNS = "loo kfold update expected_improvement propose"
 # Each model, by the name of its fixture, and the verbs that refuse it.
 MODELS = {
-    "ensemble": "",
+    "outlier": "",
     "kriging-prior": "",
     "shared": "",
     "combined": "",
@@ -86,6 +86,7 @@ MODELS = {
     "stochastic": "update",
     "multifidelity": "update",
     "vecchia-outputs": "",
+    "field": "",
     "many-kriging": NEED_RUNS,
     "plane": NEED_RUNS + " importance",
     "classifier": " ".join(set(VERBS) - {"predict_proba"}),
@@ -99,9 +100,7 @@ SIMPLEST = "shared ridge plane"
 
 @cache
 def model_of(name):
-    made = {"plane": plane, "ensemble": with_a_polynomial_and_an_outlier, "combined": combined_kernels}
-    made["chaos"] = lambda: js.chaos.fit(X, Y)
-    return made[name]() if name in made else js.load(FIXTURES / f"models-1/{name}.jaxsurr")
+    return plane() if name == "plane" else js.load(next(FIXTURES.glob(f"models-*/{name}.jaxsurr")), CUSTOM)
 
 
 def is_refused(name, verb):
@@ -117,7 +116,7 @@ def cases(refused):
         return (
             refused
             or verb == "predict_mean"
-            and name not in ("ensemble", "multifidelity", "vecchia-outputs", "stochastic")
+            and name not in ("outlier", "multifidelity", "vecchia-outputs", "stochastic", "field")
         )
 
     return [

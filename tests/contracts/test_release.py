@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 import pytest
 import saved_checkpoints
-from saved_models import CUSTOM, FIXTURES, KINDS, answer
+from saved_models import CUSTOM, FIXTURES, KINDS, LATER_KINDS, answer
 
 import jaxsurr as js
 
@@ -58,6 +58,20 @@ def test_a_model_of_format_1_gives_its_recorded_answers(name, question):
     # The parameters are fixed, so only the rounding of the solves can differ. "linear" is in float32.
     found, recorded = (among_the_runs(name, question, each) for each in (answer(question, model), recorded))
     assert_same(found, recorded, 1e-5 if name == "linear" else 1e-7)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.long] * (name in KINDS and name != "fit"))
+        for name in KINDS | LATER_KINDS
+    ],
+)
+def test_a_model_of_format_2_gives_its_recorded_predictions(name):
+    recorded = json.loads((FIXTURES / f"models-2/{name}.json").read_text("utf-8"))["predictions"]
+    found = answer("predictions", js.load(FIXTURES / f"models-2/{name}.jaxsurr", CUSTOM))
+    for key in recorded:  # a variance that is all but rounding differs between machines
+        assert_same(found, {key: recorded[key]}, 1e-2 if "std" in key else 1e-5)
 
 
 @pytest.mark.parametrize("name", [*saved_checkpoints.LOOPS, "minimize"])

@@ -18,12 +18,9 @@ from saved_models import (
     CUSTOM,
     FIXTURES,
     KINDS,
-    combined_kernels,
     predictions,
     rational,
     waves,
-    with_a_polynomial_and_an_outlier,
-    with_spaces,
 )
 
 import jaxsurr as js
@@ -52,7 +49,7 @@ def assert_identical(a, b):
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_file_of_any_release_can_be_saved_again(path, tmp_path):
     model = js.load(path, CUSTOM)
-    assert len(model.names) == 2
+    assert len(model.names) in (2, 4)
     js.save(model, tmp_path / "again")
     assert_identical(js.load(tmp_path / "again", CUSTOM), model)
 
@@ -72,13 +69,7 @@ def test_the_format_declares_every_field_and_the_models_use_every_tag():
         fields = inspect.signature(kind).parameters
         unsaved = {"lower_at_runs", "tables"} | ({"function"} if tag == "space.constraint" else set())
         assert set(fields) - unsaved == set(declaration.attributes.values()), tag
-    models = (
-        *(js.load(path, CUSTOM) for path in FILES),
-        combined_kernels(),
-        *with_spaces(),
-        with_a_polynomial_and_an_outlier(),
-        js.chaos.fit(X, Y),
-    )
+    models = tuple(js.load(path, CUSTOM) for path in FILES)
     described = json.dumps(Encoder().encode(models))
     assert [tag for tag in TAGS if f'"type": "{tag}"' not in described] == []
 
@@ -142,13 +133,12 @@ def test_a_fresh_model_comes_back_identical(name, tmp_path):
         assert (answers(js.update(loaded, X_NEW[0], 1.0)) == answers(js.update(model, X_NEW[0], 1.0))).all()
 
 
-def test_a_new_process_predicts_the_same_and_needs_float64(tmp_path):
+def test_a_new_process_predicts_the_same(tmp_path):
     js.save(model := KINDS["fit"](), tmp_path / "model.npz")
     program = """
-import jax, numpy as np, pytest, jaxsurr as js, test_saving
+import jax, numpy as np, jaxsurr as js, test_saving
 jax.config.update("jax_enable_x64", False)
-with pytest.raises(RuntimeError, match="jax_enable_x64"):
-    js.load("model.npz")
+assert js.load("model.npz").rounding_error < 1e-5
 jax.config.update("jax_enable_x64", True)
 np.save("answers", test_saving.answers(js.load("model.npz")))
 """
