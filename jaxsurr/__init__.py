@@ -3,8 +3,9 @@
 `fit` makes a model with nothing to choose. `fields`, `kriging`, `linear`, `chaos`, `vecchia`, `many`,
 `stochastic`, `gradients`, `multifidelity` and `classification` each have a `fit` of their own. `predict`,
 `loo`, `sobol_indices`, `propose`, `calibrate`, `save` and `export` take the models. `explore`, `minimize` and
-`failure_probability` call a simulator, and a `Study` leaves that to you. `Space` describes the inputs. `bases`,
-`kernels`, `gls` and `optimize` are the building blocks, and `models` has the protocols for a model of your own.
+`failure_probability` call a simulator, and a `Study` leaves that to you. `Space` describes the inputs.
+`bases`, `kernels`, `gls` and `optimize` are the building blocks, and `models` has the protocols for a model
+of your own.
 """
 
 import importlib

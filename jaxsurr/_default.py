@@ -55,6 +55,10 @@ def fit(
     Raises:
         ValueError: for bad input. Under `jit`, `vmap` or `grad`, a failure that depends on values sets
             `.status` instead, and the model predicts NaN.
+
+    Examples:
+        >>> model = js.fit(x, y)
+        >>> prediction = js.predict(model, x_new)
     """
     runs, schema = checks.training(
         x, y, noise, mask, dtype, several_outputs=True, exact=False, space=space, cells=True

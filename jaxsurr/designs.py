@@ -92,7 +92,11 @@ def _tensor(bounds: Bounds, n: int | Sequence[int], axis: Callable[[int], np.nda
 
 
 def random(bounds: Bounds, n: int, *, key: Array) -> Points:
-    """n independent points: uniform, or from a space's distributions."""
+    """n independent points: uniform, or from a space's distributions.
+
+    Examples:
+        >>> points = js.designs.random(bounds, 20, key=key)
+    """
     (region, d), n = _region(bounds), checks.count("n", n)
     if isinstance(region, Space):
         return region.decode(region.sample(n, np.random.default_rng(seed_of(key)).random))
@@ -103,12 +107,19 @@ def grid(bounds: Bounds, n: int | Sequence[int]) -> Points:
     """An evenly spaced grid that includes the ends, with n points an input: one count, or one for each.
 
     An input with a list of levels takes them all.
+
+    Examples:
+        >>> points = js.designs.grid(bounds, [5, 3])
     """
     return _tensor(bounds, n, lambda k: np.linspace(0, 1, k) if k > 1 else np.array([0.5]))
 
 
 def factorial(bounds: Bounds, levels: int | Sequence[int] = 2) -> Points:
-    """The full factorial design: the `grid` of so many levels, by default the corners of the box."""
+    """The full factorial design: the `grid` of so many levels, by default the corners of the box.
+
+    Examples:
+        >>> corners = js.designs.factorial(bounds)
+    """
     return grid(bounds, levels)
 
 
@@ -142,6 +153,9 @@ def central_composite(bounds: Bounds, *, rotatable: bool = False, centres: int =
 
     The axial points lie on the faces of the box, as do the corners. With `rotatable`, the corners move in by
     the factor 2^(−d/4). The design is repeated at each level of a category.
+
+    Examples:
+        >>> points = js.designs.central_composite(bounds, rotatable=True)
     """
 
     def coded(d: int) -> np.ndarray:
@@ -157,6 +171,9 @@ def box_behnken(bounds: Bounds, *, centres: int = 1) -> Points:
     """Box and Behnken's design for a quadratic, which has no corner: each pair of inputs at its ends.
 
     It has 2d(d − 1) points and the centre, and is repeated at each level of a category.
+
+    Examples:
+        >>> points = js.designs.box_behnken([(0, 1)] * 3)
     """
 
     def coded(d: int) -> np.ndarray:
@@ -173,6 +190,9 @@ def chebyshev(bounds: Bounds, n: int | Sequence[int], *, key: Array | None = Non
 
     Without a key, the grid of the n zeros of Tₙ in each input. With one, n points in all, drawn from the
     density 1/(π√(1 − u²)) by inverting its distribution function.
+
+    Examples:
+        >>> points = js.designs.chebyshev(bounds, 5)
     """
     if key is None:
         return _tensor(bounds, n, lambda k: np.sin(np.pi / 2 * (np.arange(k) + 0.5) / k) ** 2)
@@ -233,6 +253,9 @@ def latin_hypercube(bounds: Bounds, n: int, *, key: Array, maximin: bool = False
     """n points with one in each of n equal slices of every input, as far as a constraint permits.
 
     With `maximin`, coordinates are then swapped between points to push the closest ones apart.
+
+    Examples:
+        >>> points = js.designs.latin_hypercube(bounds, 20, key=key, maximin=True)
     """
     region, d = _region(bounds)
     unit = _latin_hypercube(key, checks.count("n", n), d, maximin)
@@ -272,6 +295,9 @@ def sobol(bounds: Bounds, n: int, *, key: Array | None = None) -> Points:
     """The first n points of a Sobol sequence, scrambled if a key is given. Powers of two balance best.
 
     SciPy makes the points, so the key cannot be traced.
+
+    Examples:
+        >>> points = js.designs.sobol(bounds, 32, key=key)
     """
     (region, d), n = _region(bounds), checks.count("n", n)
     draw = sobol_sequence(d, None if key is None else seed_of(key))
@@ -293,6 +319,9 @@ def accept_reject(
     Raises:
         ValueError: if the density is seen outside [0, ceiling], or too few proposals are accepted. Under
             `jit`, the points are NaN instead.
+
+    Examples:
+        >>> points = js.designs.accept_reject(lambda p: p[0] ** 2, bounds, 100, ceiling=1.0, key=key)
     """
     (region, d), n = _region(bounds), checks.count("n", n)
     ceiling = checks.number("ceiling", ceiling, jnp.result_type(float).name)

@@ -68,7 +68,7 @@ def _errors(key: Array, covariances: Array, dof: Array | None, count: int) -> Ar
 
 @jit()
 def _mixed(drawn: Array, drawn_variance: Array, modes: Array, variance: Array) -> Array:
-    """Errors (m, count, k) with a `variance` (m, k), from draws (m, count·q, 1) of a field's error process."""
+    """Errors (m, count, k) with a `variance` (m, k), from draws (m, count·q, 1) of an error process."""
     mixed = dot(drawn.reshape(len(drawn), -1, len(modes)), modes)
     return mixed * jnp.sqrt(variance / drawn_variance)[:, None]
 
@@ -85,6 +85,9 @@ def prior(
     """Draws (count, m) at x (m, d) or (m,) from the process with mean zero and covariance σ²·kernel.
 
     The kernel's parameters must all be given.
+
+    Examples:
+        >>> values = js.draws.prior(js.kernels.matern(1.5, 0.3), x_new, 5, key=key)
     """
     dtype = checks.precision(dtype)
     x = checks.array("x", x, dtype)
@@ -97,8 +100,11 @@ def prior(
 def posterior(model: Model, x_new: ArrayLike, count: int = 1, *, key: Array, noisy: bool = False) -> Array:
     """Joint draws (count, m), or (count, m, k) for several outputs, of a fitted model's response.
 
-    They have the mean and covariance of `js.predict(model, x_new, noisy, full_cov=True)`. Those of a field are
-    correlated across its outputs too.
+    They have the mean and covariance of `js.predict(model, x_new, noisy, full_cov=True)`. Those of a field
+    are correlated across its outputs too.
+
+    Examples:
+        >>> values = js.draws.posterior(js.kriging.fit(x, y), x_new, 5, key=key)
     """
     x, single = checks.points(x_new, model.schema)
     count = checks.count("count", count)
@@ -220,6 +226,10 @@ def paths(
 
     Returns:
         A function from points (m, d) to values (count, m), which is also a pytree.
+
+    Examples:
+        >>> paths = js.draws.paths(js.kriging.fit(x, y), 10, key=key)
+        >>> values = paths(x_new)
     """
     region, count = as_region(as_regression_model(model), bounds), checks.count("count", count)
     checks.check_covariance_size(points := checks.count("points", points))

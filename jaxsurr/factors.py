@@ -36,7 +36,12 @@ _SUBSTITUTIONS = _substitution(False), _substitution(True)
 
 @partial(jax.jit, static_argnames="transposed", inline=True)
 def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
-    """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k)."""
+    """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k).
+
+    Examples:
+        >>> lower = js.factors.cholesky(js.kernels.matern(2.5, 0.5)(x))
+        >>> whitened = js.factors.solve_lower(lower, y)
+    """
     if not b.size:
         return b
     if PLATFORM.value == EXPORT and is_concrete(lower):
@@ -55,7 +60,11 @@ def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
 @jax.custom_jvp
 @one_at_a_time
 def cholesky(matrix: Array) -> Array:
-    """The lower factor of a symmetric matrix; NaN if it is not positive definite."""
+    """The lower factor of a symmetric matrix; NaN if it is not positive definite.
+
+    Examples:
+        >>> lower = js.factors.cholesky(js.kernels.matern(2.5, 0.5)(x))
+    """
     # LAPACK stores by columns and XLA by rows. Here and below, a transpose that changes no value
     # spares a strided pass over the matrix.
     return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
@@ -89,7 +98,12 @@ def _qr_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array,
 
 
 def inverse(lower: Array) -> Array:
-    """(LLᵀ)⁻¹."""
+    """(LLᵀ)⁻¹.
+
+    Examples:
+        >>> lower = js.factors.cholesky(js.kernels.matern(2.5, 0.5)(x))
+        >>> precision = js.factors.inverse(lower)
+    """
     return by_platform(_inverse_by_blocks, _inverse_by_product, lower)
 
 
@@ -120,5 +134,10 @@ def _inverse_by_blocks(lower: Array) -> Array:
 
 
 def log_det(lower: Array) -> Array:
-    """log|LLᵀ|."""
+    """log|LLᵀ|.
+
+    Examples:
+        >>> lower = js.factors.cholesky(js.kernels.matern(2.5, 0.5)(x))
+        >>> value = js.factors.log_det(lower)
+    """
     return 2 * jnp.sum(jnp.log(jnp.abs(jnp.diag(lower))))

@@ -214,6 +214,10 @@ def fit(
 
     The other arguments and the result are those of `js.kriging.fit`. The limit on rows counts the runs and
     each derivative. `js.loo` leaves a run out with its gradient.
+
+    Examples:
+        >>> gradients = np.c_[5 * np.cos(5 * x[:, 0]), 2 * x[:, 1]]
+        >>> model = js.gradients.fit(x, y, gradients, js.kernels.matern(2.5))
     """
     checks.same_row_order(x, gradients=gradients, gradient_noise=gradient_noise, gradient_mask=gradient_mask)
     runs, schema = checks.training(x, y, noise, mask, dtype, space=space)

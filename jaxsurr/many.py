@@ -136,6 +136,10 @@ def fit(
     Returns:
         A batch, whose predictions (m, sets) have a column for each model. `batch[i]` is an ordinary model,
         and `.models` holds them all, stacked as by `jax.vmap`.
+
+    Examples:
+        >>> batch = js.many.fit(x, np.stack([y, y**2]))
+        >>> means = js.predict_mean(batch, x_new)
     """
     own = {name: options.pop(name) for name in ("noise", "weights") if checks.is_per_set(options.get(name))}
     space = options.pop("space", None)

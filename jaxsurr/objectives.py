@@ -113,6 +113,9 @@ def ml(
     """The negative log likelihood ½[n·log 2πσ² + log|R| + eᵀR⁻¹e/σ²], where e = y − Fβ̂.
 
     With a `beta_prior`, this and `reml` are both the marginal likelihood.
+
+    Examples:
+        >>> value = js.objectives.ml(js.kernels.gaussian(0.5), x, y)
     """
     return _evaluate("ml", kernel, x, y, trend, sigma2, noise, nugget, mask, beta_prior, jitter, dtype)
 
@@ -131,7 +134,11 @@ def reml(
     jitter: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """The negative restricted log likelihood ½[(n − p)·log 2πσ² + log|R| + log|FᵀR⁻¹F| + eᵀR⁻¹e/σ²]."""
+    """The negative restricted log likelihood ½[(n − p)·log 2πσ² + log|R| + log|FᵀR⁻¹F| + eᵀR⁻¹e/σ²].
+
+    Examples:
+        >>> value = js.objectives.reml(js.kernels.gaussian(0.5), x, y)
+    """
     return _evaluate("reml", kernel, x, y, trend, sigma2, noise, nugget, mask, beta_prior, jitter, dtype)
 
 
@@ -149,7 +156,11 @@ def cv(
     jitter: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """The mean squared leave-one-out error, with β estimated again for each run left out."""
+    """The mean squared leave-one-out error, with β estimated again for each run left out.
+
+    Examples:
+        >>> value = js.objectives.cv(js.kernels.gaussian(0.5), x, y)
+    """
     return _evaluate("cv", kernel, x, y, trend, sigma2, noise, nugget, mask, beta_prior, jitter, dtype)
 
 
@@ -168,7 +179,11 @@ def posterior(
     jitter: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """`reml` less the log density `prior(kernel)`, which is that of `js.kriging.fit` by default."""
+    """`reml` less the log density `prior(kernel)`, which is that of `js.kriging.fit` by default.
+
+    Examples:
+        >>> value = js.objectives.posterior(js.kernels.gaussian(0.5), x, y)
+    """
     return _evaluate(
         "posterior", kernel, x, y, trend, sigma2, noise, nugget, mask, beta_prior, jitter, dtype, prior
     )

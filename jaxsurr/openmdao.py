@@ -25,6 +25,10 @@ class Surrogate(om.SurrogateModel):
     Args:
         fit: a function (x, y) that returns a model, in place of `js.fit`.
         eval_rmse: also give the standard deviation, which the component keeps as its "rmse" metadata.
+
+    Examples:
+        >>> import openmdao.api as om
+        >>> component = om.MetaModelUnStructuredComp(default_surrogate=js.openmdao.Surrogate())
     """
 
     def __init__(self, fit: Callable[..., Model] = default_fit, eval_rmse: bool = False) -> None:
@@ -54,6 +58,10 @@ class Component(om.ExplicitComponent):
 
     Characters that OpenMDAO does not take become underscores, so "x[0]" is "x_0". A category is a discrete
     input. Outputs without names are one array, "y".
+
+    Examples:
+        >>> import openmdao.api as om
+        >>> om.Group().add_subsystem("wing", js.openmdao.Component(js.fit(x, y)))
     """
 
     def __init__(self, model: Model, **options: Any) -> None:

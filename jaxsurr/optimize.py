@@ -260,6 +260,10 @@ def minimize(
             stops when the squared gradient is less than this.
         budget: the most evaluations of one search; for another optimiser, the most steps.
         optimizer: an optax optimiser, or None for L-BFGS.
+
+    Examples:
+        >>> starts, limits = np.zeros((1, 2)), np.array([[-1.0, 1.0]] * 2)
+        >>> found = js.optimize.minimize(lambda t, aim: ((t - aim) ** 2).sum(), x[0], starts, limits)
     """
     data, starts, bounds = owned(data), as_array(starts), as_array(bounds)
     looped = one_at_a_time(lambda given: minimize_no_grad(objective, optimizer=optimizer, **given))

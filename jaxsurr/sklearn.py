@@ -43,6 +43,9 @@ class Regressor(RegressorMixin, BaseEstimator):
         options: its further arguments, such as `{"noise": 0.0}` or `{"space": space}`.
 
     After `fit`, `model_` is the model itself, for `js.loo`, `js.sobol_indices` and the rest.
+
+    Examples:
+        >>> mean, std = js.sklearn.Regressor().fit(x, y).predict(x_new, return_std=True)
     """
 
     def __init__(
@@ -80,6 +83,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         options: its further arguments, such as `{"link": "probit"}`.
 
     After `fit`, `model_` is the model itself.
+
+    Examples:
+        >>> labels = js.sklearn.Classifier().fit(x, y > 0.5).predict(x_new)
     """
 
     def __init__(self, options: dict[str, Any] | None = None) -> None:

@@ -197,6 +197,9 @@ def fit_sites(
     """`js.stochastic.fit` from each site's mean, sample variance and number of replicates.
 
     The variance divides by count − 1, and is ignored where there is one replicate.
+
+    Examples:
+        >>> model = js.stochastic.fit_sites(x, y, np.full(len(y), 0.01), 5, fit=js.kriging.fit)
     """
     checks.same_row_order(x, means=means, variances=variances, counts=counts)
     runs, schema = checks.training(x, means, None, mask, dtype, space=space)
@@ -233,6 +236,9 @@ def group(
 
     x and the mask must be readable, since they set the number of sites; y may be traced. With a space or
     text columns, the sites are encoded points.
+
+    Examples:
+        >>> sites = js.stochastic.group(np.repeat(x, 2, 0), np.c_[y, y + 0.1].ravel())
     """
     runs, schema = checks.training(x, y, None, mask, dtype, exact=False, space=space)
     runs = runs.column(0).replace(x=schema.points(runs.x))
@@ -283,6 +289,10 @@ def fit(
     Returns:
         A model for `js.predict`, where `noisy=True` adds the variance of one replicate at each point. Its
         `.x`, `.y` and `.counts` describe the sites, and `js.loo` leaves out a site at a time.
+
+    Examples:
+        >>> replicates = np.repeat(y, 4) + np.random.default_rng(0).normal(0, 0.1, 4 * len(y))
+        >>> model = js.stochastic.fit(np.repeat(x, 4, 0), replicates)
     """
     space = checks.space_of(x, space)
     sites = group(x, y, mask=mask, space=space, dtype=dtype)
@@ -295,7 +305,12 @@ def fit(
 
 
 def variances(model: Stochastic, x_new: ArrayLike) -> Variances:
-    """The intrinsic and the extrinsic variance at points, given as for `js.predict`."""
+    """The intrinsic and the extrinsic variance at points, given as for `js.predict`.
+
+    Examples:
+        >>> model = js.stochastic.fit_sites(x, y, np.full(len(y), 0.01), 5, fit=js.kriging.fit)
+        >>> intrinsic, extrinsic = js.stochastic.variances(model, x_new)
+    """
     logarithm = predict(model.log_variance.described_by(model.schema), x_new)
     return Variances(_lognormal_mean(logarithm.mean, logarithm.var), predict(model, x_new).var)
 
@@ -318,6 +333,10 @@ def allocate(model: Stochastic, budget: int, reference: ArrayLike | None = None)
     """How many of `budget` further replicates to run at each site of `model.x`, shape (n,).
 
     Each goes where it most lowers the mean of the MSE over the `reference` points, by default the sites.
+
+    Examples:
+        >>> model = js.stochastic.fit_sites(x, y, np.full(len(y), 0.01), 5, fit=js.kriging.fit)
+        >>> counts = js.stochastic.allocate(model, 100)
     """
     schema = model.schema
     reference = (

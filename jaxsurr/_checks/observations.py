@@ -36,7 +36,7 @@ def weights(value: ArrayLike | None, runs: Runs) -> Array:
 def field_runs(
     x: ArrayLike, y: ArrayLike, mask: ArrayLike | None, dtype: DTypeLike | None, space: Space | None
 ) -> tuple[Runs, Schema]:
-    """`training` for responses (n, ...) of any size, whose rows are whole or left out. The noise is (n, 1)."""
+    """`training` for responses (n, ...) of any size, whose rows count only if whole. The noise is (n, 1)."""
     same_row_order(x, y=y, mask=mask)
     values = array("y", y, precision(dtype))
     if values.ndim < 2 or (count := math.prod(values.shape[1:])) < 2:
@@ -45,8 +45,8 @@ def field_runs(
             "For one output, use js.fit."
         )
     shape, values = values.shape[1:], values.reshape(len(values), count)
-    if np.ndim(mask) > 2:
-        mask = namespace(mask).reshape(mask, (np.shape(mask)[0], -1))  # type: ignore[arg-type]
+    if mask is not None and (flags := array("mask", mask, "float32")).ndim > 2:
+        mask = flags.reshape(len(flags), -1)
     ends = namespace(values).stack([values.min(1), values.max(1)], 1)  # which hold any NaN or infinity
     runs, schema = training(x, abs(ends).max(1), None, mask, dtype, space=space)
     return runs.replace(y=values), schema._replace(

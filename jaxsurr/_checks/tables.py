@@ -150,6 +150,9 @@ def training(
     """A user's training data, checked. With a space, given or inferred, the runs' x holds its features.
 
     `exact` says that the model will hold an (n, n) matrix, and `cells` that it can do without part of a row.
+
+    Examples:
+        >>> runs, schema = js.models.training(x, y)
     """
     dtype = precision(dtype)
     same_row_order(x, y=y, noise=noise, mask=mask)

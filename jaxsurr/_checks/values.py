@@ -44,9 +44,8 @@ def position(name: str, choice: int | np.integer | str, labels: tuple[str, ...])
     if isinstance(choice, int | np.integer) and -len(labels) <= choice < len(labels):
         return int(choice) % len(labels)
     if choice not in labels:
-        raise ValueError(
-            f"{name} must be one of {[*labels[:60], *['…'] * (len(labels) > 60)]}, or a number below {len(labels)}; got {choice!r}"
-        )
+        listed = [*labels[:60], "…"] if len(labels) > 60 else list(labels)
+        raise ValueError(f"{name} must be one of {listed}, or a number below {len(labels)}; got {choice!r}")
     return labels.index(choice)
 
 

@@ -16,7 +16,12 @@ T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
-    """Declare a field as hashable configuration: part of the compiled program, not an array."""
+    """Declare a field as hashable configuration: part of the compiled program, not an array.
+
+    Examples:
+        >>> class Powers(js.bases.Basis):
+        ...     degree: int = js.models.static()
+    """
     return dataclasses.field(metadata={"static": True}, **options)
 
 

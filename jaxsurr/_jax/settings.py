@@ -12,6 +12,9 @@ def setup() -> None:
 
     The code goes to JAX's persistent cache: in the folder that you have set, as by
     `JAX_COMPILATION_CACHE_DIR`, or else in `jaxsurr` within your cache folder. Deleting it is always safe.
+
+    Examples:
+        >>> js.setup()
     """
     jax.config.update("jax_enable_x64", True)
     settings = jax.config.values

@@ -32,7 +32,11 @@ from jaxsurr.space.space import Space
 
 
 class Moments(NamedTuple):
-    """The noise-free response at m points."""
+    """The noise-free response at m points.
+
+    Examples:
+        >>> moments = js.models.Moments(mean=np.zeros((3, 1)), var=np.ones((3, 1)))
+    """
 
     mean: Array  # (m, k); a process of one output gives (m,)
     var: Array  # its mean squared error, of the same shape
@@ -40,7 +44,11 @@ class Moments(NamedTuple):
 
 
 class Folds(Record):
-    """A label from 0 to count − 1 for each row."""
+    """A label from 0 to count − 1 for each row.
+
+    Examples:
+        >>> folds = js.models.Folds(np.arange(15) % 3, count=3, largest=5)
+    """
 
     labels: Any  # (n,), whole numbers
     count: int = static()
@@ -48,7 +56,12 @@ class Folds(Record):
 
 
 class Expansion(NamedTuple):
-    """Each output as a sum of p products of polynomials that are orthonormal over the inputs."""
+    """Each output as a sum of p products of polynomials that are orthonormal over the inputs.
+
+    Examples:
+        >>> model = js.linear.fit(x, y)
+        >>> degrees, coefficients, _ = model.expansion(model.extent)
+    """
 
     degrees: Any  # (p, d)
     coefficients: Array  # (k, p)
@@ -111,7 +124,11 @@ class Fitted(Record, ABC):
 
 
 class Model(Fitted):
-    """A regression model: all that predictions, draws, Sobol indices and propagation need."""
+    """A regression model: all that predictions, draws, Sobol indices and propagation need.
+
+    Examples:
+        >>> mean, variance, _ = js.kriging.fit(x, y).moments(x_new)
+    """
 
     takes_points = False  # whether its methods take a space's encoded points, as opposed to their features
 
@@ -169,7 +186,11 @@ class Model(Fitted):
 
 
 class HasRuns(Model):
-    """A model that keeps its runs, as proposals, plots and `.importance` need."""
+    """A model that keeps its runs, as proposals, plots and `.importance` need.
+
+    Examples:
+        >>> sites = js.kriging.fit(x, y).sites
+    """
 
     runs: Runs  # as the user passed them, with repeated rows and padding
 
@@ -213,7 +234,11 @@ class HasRuns(Model):
 
 
 class CrossValidated(HasRuns):
-    """A model that predicts its own runs from the others, for `js.loo` and `js.kfold`."""
+    """A model that predicts its own runs from the others, for `js.loo` and `js.kfold`.
+
+    Examples:
+        >>> mean, variance = js.kriging.fit(x, y).held_out(None, False)
+    """
 
     @abstractmethod
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
@@ -224,7 +249,11 @@ class CrossValidated(HasRuns):
 
 
 class Updatable(HasRuns):
-    """A model that takes in further runs with its parameters held, for `js.update`."""
+    """A model that takes in further runs with its parameters held, for `js.update`.
+
+    Examples:
+        >>> can_update = isinstance(js.kriging.fit(x, y), js.models.Updatable)
+    """
 
     takes_missing_cells = False  # whether a row may lack some of its outputs
 
@@ -234,7 +263,12 @@ class Updatable(HasRuns):
 
 
 class HasExpansion(Model):
-    """A model that may be a polynomial, whose Sobol indices are then exact."""
+    """A model that may be a polynomial, whose Sobol indices are then exact.
+
+    Examples:
+        >>> model = js.linear.fit(x, y)
+        >>> expansion = model.expansion(model.extent)
+    """
 
     @abstractmethod
     def expansion(self, box: Box) -> Expansion | None:

@@ -14,11 +14,12 @@ from jaxsurr._model.encoded import on_points
 
 MOST_MODES = 100  # of the errors
 _MOST_AXES, _MOST_SAMPLED = 40, 160  # of a `Reduction`, and the points from which they are found
+_LONG = 10  # outputs in a stretch
 _JUMP = 10.0  # between the spreads of neighbouring outputs, which shows that their units differ
 
 
 class CorrelatedOutputs(HasRuns):
-    """A model whose error in output k is sₖ(x)·Σₗ zₗ(x)·modes[l, k], for independent copies zₗ of one process.
+    """A model whose error in output k is sₖ(x)·Σₗ zₗ(x)·modes[l, k], for independent draws zₗ of a process.
 
     sₖ(x) makes its variance that of `moments`.
     """
@@ -38,7 +39,7 @@ class CorrelatedOutputs(HasRuns):
 
 
 def principal_directions(rows: Array, count: int) -> tuple[Array, Array]:
-    """The leading left singular vectors (n, count) of a matrix (n, k), and the squares of its singular values.
+    """The leading left singular vectors (n, count) of a matrix (n, k), and its squared singular values.
 
     Those that are lost in rounding are zero.
     """
@@ -65,22 +66,31 @@ def error_modes(errors: Array) -> Array:
     return errors / ((errors**2).sum(0, keepdims=True) + np.finfo(errors.dtype).tiny ** 0.5) ** 0.5
 
 
+def _filled(values: Array, kept: Array) -> Array:
+    """Values (k,) with each that is not `kept` replaced by the last that is, or by the first."""
+    xp = namespace(values, kept)
+    return values[xp.maximum.accumulate(xp.where(kept, np.arange(len(values)), kept.argmax()))]
+
+
+def _stretches(sizes: Array) -> tuple[Array, Array]:
+    """The RMS of positive sizes (k,) over each one's stretch between jumps, and that stretch's length."""
+    xp, logs = namespace(sizes), namespace(sizes).log(sizes)
+    stretch = xp.concatenate([np.zeros(1, int), xp.cumsum(abs(xp.diff(logs)) > np.log(_JUMP))])
+    total = {"minlength" if xp is np else "length": len(sizes)}
+    sums, counts = (xp.bincount(stretch, each, **total)[stretch] for each in (sizes**2, sizes**0))
+    return ((sums / counts) ** 0.5).astype(sizes.dtype), counts
+
+
 def common_scale(std: Array) -> Any:
-    """A unit (k,) for each output: the RMS of `std` (k,) over its stretch of neighbours with like spreads."""
-    xp, varies = namespace(std), std > 0
-    peak = std.max() + ~varies.any()
-    previous = std[xp.maximum.accumulate(xp.where(varies, np.arange(len(std)), varies.argmax()))]
-    jumps = xp.maximum(previous[1:], previous[:-1]) > _JUMP * xp.minimum(previous[1:], previous[:-1])
-    stretch, size = (
-        xp.concatenate([np.zeros(1, int), xp.cumsum(jumps)]),
-        "minlength" if xp is np else "length",
-    )
-    sums, counts = (
-        xp.bincount(stretch, each.astype(std.dtype), **{size: len(std)})[stretch]
-        for each in ((std / peak) ** 2, varies)
-    )
-    rms = xp.where(sums > 0, peak * (xp.where(sums > 0, sums, 1) / xp.maximum(counts, 1)) ** 0.5, std)
-    return xp.where(varies, rms, peak).astype(std.dtype)
+    """A unit (k,) for each output, from their spreads. Neighbours share one unless their spreads jump.
+
+    A few outputs far below a long stretch beside them, as before a wave arrives, are taken to be in its unit.
+    """
+    xp, peak = namespace(std), std.max() + (std.max() == 0)
+    varies = std > np.finfo(std.dtype).tiny ** 0.4 * peak
+    scale, lengths = _stretches(_filled(xp.where(varies, std / peak, 1), varies))
+    beside = _filled(scale, lengths >= _LONG) * (xp.mean(lengths >= _LONG) > 0.5)
+    return peak * _stretches(xp.maximum(scale, beside))[0]
 
 
 class Reduction(NamedTuple):
@@ -92,7 +102,7 @@ class Reduction(NamedTuple):
     scale: Array  # (k,)
 
     def products(self, a: Array, b: Array) -> Array:
-        """The mean products (g, k + 1) of the outputs, for scores (g, m, p); the last is the whole field's."""
+        """The mean products (g, k + 1) of the outputs, for scores (g, m, p); last, the whole field's."""
         loadings = self.loadings / self.scale[None]
 
         def of(moments: Array) -> Array:

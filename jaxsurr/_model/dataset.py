@@ -40,6 +40,9 @@ class Runs(Record):
     """Inputs, responses, known noise variances, and a mask of ones and zeros.
 
     A model's runs have a last axis for the outputs. A `column` has none, and is what one process fits.
+
+    Examples:
+        >>> first_output = js.models.training(x, y)[0].column(0)
     """
 
     x: Array  # (n, d)

@@ -23,7 +23,12 @@ T = TypeVar("T")
 
 
 class Prediction(Record):
-    """Predicted responses and their mean squared errors: (m,), or (m, k) for several outputs."""
+    """Predicted responses and their mean squared errors: (m,), or (m, k) for several outputs.
+
+    Examples:
+        >>> prediction = js.predict(js.fit(x, y), x_new)
+        >>> lower, upper = prediction.interval(0.9)
+    """
 
     mean: Array
     var: Array
@@ -98,6 +103,10 @@ def predict(
 
     Returns:
         `.mean`, `.var`, `.std` and `.interval(level)`.
+
+    Examples:
+        >>> prediction = js.predict(js.fit(x, y), x_new)
+        >>> prediction.mean, prediction.std
     """
     model, (x, single) = on_points(as_regression_model(model)), checks.points(x_new, model.schema)
     if not full_cov:
@@ -111,6 +120,10 @@ def predict(
 
 
 def predict_mean(model: Model, x_new: ArrayLike, *, mesh: Mesh | None = None) -> Array:
-    """`predict(model, x_new).mean` alone, which for kriging needs no solve: O(n) a point."""
+    """`predict(model, x_new).mean` alone, which for kriging needs no solve: O(n) a point.
+
+    Examples:
+        >>> slope = jax.grad(js.predict_mean, 1)(js.kriging.fit(x, y), x_new[0])
+    """
     model, (x, single) = on_points(as_regression_model(model)), checks.points(x_new, model.schema)
     return _pointwise(model, x, single, None, mesh)

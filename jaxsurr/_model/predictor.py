@@ -65,5 +65,9 @@ def predictor(model: Model) -> Predictor:
 
     Returns:
         The function, with the methods `.gradient(x)` and `.value_and_gradient(x)`.
+
+    Examples:
+        >>> mean = js.predictor(js.kriging.fit(x, y))
+        >>> value, gradient = mean.value_and_gradient(x_new[0])
     """
     return Predictor(on_points(as_regression_model(model)))

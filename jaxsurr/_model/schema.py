@@ -20,6 +20,9 @@ class Schema(NamedTuple):
 
     Inside the package, responses always have a last axis for the outputs. `squeeze` drops it from results
     for a user whose y had none.
+
+    Examples:
+        >>> names = js.models.training(x, y)[1].labels
     """
 
     rows: int

@@ -29,7 +29,7 @@ Pointwise = Callable[[Array], Array]  # from points (m, d) to values (m, ...)
 
 
 def _sealed(function: Pointwise) -> Pointwise:
-    """A float64 function of independent points, in float32, for `jit`, `vmap` and derivatives of any order."""
+    """A float64 function of independent points, in float32, for `jit`, `vmap` and any derivative."""
 
     @cache
     def exported(shape: tuple[int, ...]) -> Any:
@@ -79,7 +79,8 @@ class Exact:
     @cached_property
     def rounding_error(self) -> float:
         with jax.core.eval_context(), jax.enable_x64(True):
-            x, seen = trial_points(self.model), on_points(self.model)
+            x: Any = trial_points(self.model)
+            seen = on_points(self.model)
             exact, rounded = (
                 np.asarray(seen.means(each)) for each in (x, x.astype(np.float32).astype(float))
             )
@@ -96,7 +97,7 @@ class Float32(Model):
 
     @property
     def rounding_error(self) -> float:
-        """The most that float32 moves the mean over the model's region, in the response's standard deviation."""
+        """The most that float32 moves the mean in the model's region, over the response's spread."""
         return self.exact.rounding_error
 
     @property
@@ -125,7 +126,7 @@ class Float32(Model):
 
     def summary(self) -> str:
         with jax.enable_x64(True):
-            cost = f"In float32, rounding moves the mean by up to {self.rounding_error:.1g} of its standard deviation."
+            cost = f"In float32, rounding moves the mean by up to {self.rounding_error:.1g} of its spread."
             return f"{self.exact.model}\n\n  {cost}"
 
 
@@ -138,6 +139,10 @@ def float32(model: Model) -> Float32:
 
     Warns:
         UserWarning: if that is over a thousandth of the response's spread, as for an input far from zero.
+
+    Examples:
+        >>> single = js.export.float32(js.kriging.fit(x, y))
+        >>> mean = js.predict_mean(single, x_new.astype(np.float32))
     """
     if as_regression_model(model).schema.dtype == "float32":
         raise TypeError(f"this {type(model).__name__} model is in float32 already")
@@ -145,7 +150,7 @@ def float32(model: Model) -> Float32:
         exact = Exact(model)
     if exact.rounding_error > _NOTABLE:
         warnings.warn(
-            f"float32 moves this model's mean by up to {exact.rounding_error:.1g} of its standard deviation: an "
+            f"float32 moves this model's mean by up to {exact.rounding_error:.1g} of its spread: an "
             "input or the response varies little beside its size. Subtract its typical value before the fit.",
             stacklevel=2,
         )

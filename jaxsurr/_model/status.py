@@ -61,7 +61,12 @@ def describe(code: Code, *details: int) -> str:
 
 
 class Status(Record):
-    """The outcome of a fit. Its arrays are all floating point, so that a model passes through `grad`."""
+    """The outcome of a fit. Its arrays are all floating point, so that a model passes through `grad`.
+
+    Examples:
+        >>> status = js.kriging.fit(x, y).status
+        >>> status.ok, status.message
+    """
 
     code: Array
     details: Array  # (2,): the rows or counts that the message names

@@ -50,6 +50,9 @@ def update(
         x, y: the new runs, in the form of the fitted ones, or one run as a point (d,) and its response.
         noise: their noise variances, if the model was given one for each row.
         mask: as for the fit.
+
+    Examples:
+        >>> model = js.update(js.fit(x, y), x_new[0], simulator(x_new[0]))
     """
     as_regression_model(model)
     if not isinstance(model, Updatable):

@@ -29,6 +29,10 @@ def loo(model: Model, noisy: bool = False) -> Prediction:
     The trend is estimated again each time; the kernel, σ² and the noise keep their fitted values. With
     `noisy`, the variance includes the run's own noise, as it must to be compared with y. Masked rows
     give NaN, as does a row without which the trend is undetermined.
+
+    Examples:
+        >>> held_out = js.loo(js.fit(x, y), noisy=True)
+        >>> standardised = (y - held_out.mean) / held_out.std
     """
     return _validate(_checked(model), None, noisy)
 
@@ -37,6 +41,9 @@ def kfold(model: Model, folds: ArrayLike = 5, noisy: bool = False) -> Prediction
     """Each run predicted from the runs outside its fold; otherwise as `loo`.
 
     `folds` is a label for each row, or a number k, which puts row i in fold i mod k.
+
+    Examples:
+        >>> errors = y - js.kfold(js.fit(x, y), 5).mean
     """
     model = _checked(model)
     size, rows = len(model.runs.x), model.schema.rows

@@ -111,12 +111,16 @@ def propagate(
     """The distribution of the output, for inputs that are distributed as the rows of `sample` (m, d).
 
     The inputs may depend on one another. A `js.Space` stands for 32,768 Sobol points from its distributions,
-    or fewer for a large field, which `key` scrambles; the default is the model's own. `noisy` adds the noise of an observation, as for
-    `js.predict`.
+    or fewer for a large field, which `key` scrambles; the default is the model's own. `noisy` adds the noise
+    of an observation, as for `js.predict`.
 
     Returns:
         `.mean`, `.var` and `.std`; and `.quantile(share)`, `.exceedance(threshold)` and
         `.shortfall(threshold)`, each with its `_range`.
+
+    Examples:
+        >>> output = js.propagate(js.fit(x, y), x_new)
+        >>> output.mean, output.quantile(0.99), output.exceedance(1.3)
     """
     if sample is None or checks.is_more_than_a_box(sample):
         region = as_region(as_regression_model(model), sample)

@@ -290,6 +290,10 @@ def sobol_indices(
         `.first` and `.total`, with `.first_std` and `.total_std`, which count both the model's uncertainty
         and the sampling error. Print it for a table. For a field they have its shape, and `.whole` has the
         indices of all its outputs together.
+
+    Examples:
+        >>> indices = js.sobol_indices(js.fit(x, y), bounds, key=key)
+        >>> indices.first, indices.total
     """
     region = _independent(model, bounds)
     samples = max(1 << (checks.count("samples", samples) - 1).bit_length(), 8 * _PARTS)
@@ -310,14 +314,17 @@ def _result(found: Array, errors: Array, schema: Schema, second_order: bool) -> 
     """Indices and their errors (2, g, k) for the inputs and then any pairs, as a user gets them."""
     count = schema.inputs
     total = found[1, :count].clip(max=1)
-    single = as_result((found[0, :count].clip(0, total), total, *errors[:, :count]), schema, False)
+    single: Any = (
+        *as_result((found[0, :count].clip(0, total), total, *errors[:, :count]), schema, False),
+        schema,
+    )
     if not second_order:
-        return SobolIndices(*single, schema)  # type: ignore[call-arg]
+        return SobolIndices(*single)
     places = np.zeros((count, count), int)
     places[np.triu_indices(count, 1)] = np.arange(count, found.shape[1])
     apart = ~np.eye(count, dtype=bool)[:, :, None]
-    pairs = [each[0][places + places.T].clip(0, 1) * apart for each in (found, errors)]
-    return SobolIndices(*single, schema, *as_result(pairs, schema, False))  # type: ignore[call-arg]
+    pairs: Any = [each[0][places + places.T].clip(0, 1) * apart for each in (found, errors)]
+    return SobolIndices(*single, *as_result(pairs, schema, False))
 
 
 @jit(once=True)
@@ -363,6 +370,10 @@ def main_effects(
 
     Returns:
         `.x` (d, points), and there the `.mean` and its standard error `.std`, for `js.plot.main_effects`.
+
+    Examples:
+        >>> effects = js.main_effects(js.fit(x, y), bounds, key=key)
+        >>> effects.x[0], effects.mean[0]
     """
     region, dtype, points = _independent(model, bounds), model.schema.dtype, checks.count("points", points)
     x: Any

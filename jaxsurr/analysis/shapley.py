@@ -66,6 +66,9 @@ def shapley_effects(
 
     Returns:
         `.shares`, and their sampling error `.std`. Print it for a table.
+
+    Examples:
+        >>> shares = js.shapley_effects(js.fit(x, y), bounds, key=key).shares
     """
     region, seen, d = as_region(as_regression_model(model), bounds), on_points(model), model.schema.inputs
     if len(model.schema.outputs) > _MOST_OUTPUTS:

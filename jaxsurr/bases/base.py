@@ -17,6 +17,12 @@ class Basis(Record, ABC):
     """A finite set of functions φ₁ … φₚ of the inputs.
 
     To add a basis, subclass this, list its parameters as fields, and write `__call__`.
+
+    Examples:
+        >>> class Squares(js.bases.Basis):
+        ...     def __call__(self, x):
+        ...         return x**2
+        >>> model = js.linear.fit(x, y, Squares())
     """
 
     @abstractmethod
@@ -79,7 +85,11 @@ class Custom(Basis):
 
 
 def custom(function: Callable[[Array], Any]) -> Custom:
-    """A basis from a JAX function that maps one point (d,) to its terms (p,)."""
+    """A basis from a JAX function that maps one point (d,) to its terms (p,).
+
+    Examples:
+        >>> model = js.linear.fit(x, y, js.bases.custom(lambda point: [1.0, point[0] * point[1]]))
+    """
     return Custom(function)
 
 

@@ -191,6 +191,9 @@ def monomial(degree: int | None = None, *, terms: str | ArrayLike = "total") -> 
         degree: the highest degree.
         terms: "total" limits the sum of the exponents to `degree`, and "tensor" limits each of them.
             Or leave `degree` out and list the multi-indices (p, d), in the order that you want.
+
+    Examples:
+        >>> model = js.kriging.fit(x, y, trend=js.bases.monomial(1))
     """
     chosen = indices(degree, terms)
     return Monomial(None, chosen, "monomial", ((1.0, 0.0, 0.0),) * chosen.highest)
@@ -205,6 +208,10 @@ def legendre(
         degree, terms: as for `monomial`.
         domain: the interval that maps to u in [−1, 1]: (lower, upper), or one such row per input.
             With None, a fit takes the box of its data.
+
+    Examples:
+        >>> model = js.linear.fit(x, y, js.bases.legendre(3))
+        >>> F = js.bases.legendre(terms=[(0, 0), (2, 1)], domain=(0, 1))(x)
     """
     return _polynomial("Legendre", indices(degree, terms), domain, _legendre)
 
@@ -212,7 +219,11 @@ def legendre(
 def chebyshev(
     degree: int | None = None, *, terms: str | ArrayLike = "total", domain: ArrayLike | None = None
 ) -> Polynomial:
-    """Chebyshev polynomials of the first kind, Tₖ(u) = cos(k·arccos u). Arguments as for `legendre`."""
+    """Chebyshev polynomials of the first kind, Tₖ(u) = cos(k·arccos u). Arguments as for `legendre`.
+
+    Examples:
+        >>> F = js.bases.chebyshev(3, domain=(0, 1))(x)
+    """
     return _polynomial("Chebyshev", indices(degree, terms), domain, lambda k: (2.0 if k else 1.0, 0.0, 1.0))
 
 
@@ -222,6 +233,9 @@ def hermite(
     """Hermite polynomials Heₖ(u), orthogonal under the standard normal density.
 
     Arguments as for `legendre`. For a normal input, give the domain (mean − sd, mean + sd).
+
+    Examples:
+        >>> model = js.linear.fit(x, y, js.bases.hermite(2))
     """
     return _polynomial("Hermite", indices(degree, terms), domain, lambda k: (1.0, 0.0, float(k)))
 
@@ -233,7 +247,11 @@ def gegenbauer(
     terms: str | ArrayLike = "total",
     domain: ArrayLike | None = None,
 ) -> Polynomial:
-    """Gegenbauer polynomials Cₖ(u), orthogonal under (1 − u²)^(α − ½). Arguments as for `legendre`."""
+    """Gegenbauer polynomials Cₖ(u), orthogonal under (1 − u²)^(α − ½). Arguments as for `legendre`.
+
+    Examples:
+        >>> F = js.bases.gegenbauer(3, alpha=1.5, domain=(0, 1))(x)
+    """
     if not alpha > -0.5 or alpha == 0:
         raise ValueError(f"alpha must be above -0.5 and not 0 (that limit is chebyshev); got {alpha}")
     return _polynomial(
@@ -249,7 +267,11 @@ def jacobi(
     terms: str | ArrayLike = "total",
     domain: ArrayLike | None = None,
 ) -> Polynomial:
-    """Jacobi polynomials Pₖ(u), orthogonal under (1 − u)^α (1 + u)^β. Arguments as for `legendre`."""
+    """Jacobi polynomials Pₖ(u), orthogonal under (1 − u)^α (1 + u)^β. Arguments as for `legendre`.
+
+    Examples:
+        >>> F = js.bases.jacobi(3, alpha=1.0, beta=2.0, domain=(0, 1))(x)
+    """
     if not (alpha > -1 and beta > -1):
         raise ValueError(f"alpha and beta must be above -1; got {alpha} and {beta}")
 
@@ -274,5 +296,8 @@ def fourier(
     """The functions 1, cos πu, sin πu, cos 2πu, … up to the frequency `degree`: the domain is one period.
 
     Arguments as for `legendre`. In a list of multi-indices, 2k − 1 is cos kπu and 2k is sin kπu.
+
+    Examples:
+        >>> F = js.bases.fourier(1, domain=(0, 1))(x)
     """
     return Fourier(_domain(domain), indices(degree, terms, 2), "Fourier")

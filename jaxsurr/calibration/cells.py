@@ -1,7 +1,7 @@
 """Setting a model beside measurements, as the cells of a likelihood.
 
-For few outputs, a cell is one output at one setting. A field at a setting is first projected on the directions
-in which the model can move or err, and the cells are its coordinates there.
+For few outputs, a cell is one output at one setting. A field at a setting is first projected on the
+directions in which the model can move or err, and the cells are its coordinates there.
 """
 
 import itertools
@@ -34,8 +34,8 @@ _FEW_OUTPUTS = 3  # up to which the surrogate's error follows the inputs
 _SEARCHED, _BEST = 1024, 8  # points of the prior; and those of them at which it is otherwise held
 _WAVES = 16  # cosines, of which a discrepancy along a field is made
 
-# The errors' correlations come from few runs, and a fit leans on the directions in which those happened to err
-# little. These were set by the coverage on simulated curves, at several levels of noise.
+# The errors' correlations come from few runs, and a fit leans on the directions in which those happened to
+# err little. These were set by the coverage on simulated curves, at several levels of noise.
 _INDEPENDENT = 0.1, 0.3  # the share of the error that is taken to be so: for few outputs, and for a field
 _DIRECTION_COST = 3.5  # on its variance: for each direction in which it exceeds the noise, over the runs
 
@@ -86,7 +86,7 @@ def _error_modes(model: Model) -> Any:
 
 
 def _bias_modes(shape: tuple[int, ...], scale: np.ndarray) -> np.ndarray:
-    """Modes (b, k) of a discrepancy of this `scale`: slow waves along each axis; for few outputs, each too."""
+    """Modes (b, k) of a discrepancy of this `scale`: slow waves; and for few outputs, each alone."""
     frequencies = sorted(itertools.product(*(range(min(size, _WAVES)) for size in shape)), key=sum)
     places = [(index.ravel() + 0.5) / size for index, size in zip(np.indices(shape), shape, strict=True)]
     modes = np.array(
@@ -155,25 +155,19 @@ class _Cells(NamedTuple):
     error_pattern: np.ndarray
     typical: np.ndarray  # (c,): the standard deviation of the view's error, in the noise
     bias: np.ndarray  # (b, c)
+    error_links: np.ndarray  # (k, c), for few outputs
     squares: float = 0.0
     allowance: float = 0.0
 
 
 def _of_outputs(model: Model, data: Measurements, survey: _Survey, modes: Any, bias: np.ndarray) -> _Cells:
     place, output = np.nonzero(data.precision)
-    factor, pattern = data.precision[place, output] ** 0.5, 1.0 * (output[:, None] == output[None])
+    factor, links = data.precision[place, output] ** 0.5, np.eye(len(survey.variance))[:, output]
     if modes is not None:
-        pattern += (1 - _INDEPENDENT[0]) * (modes[:, output].T @ modes[:, output] - pattern)
+        links += (1 - _INDEPENDENT[0]) * (modes.T @ modes[:, output] - links)
     target, typical = factor * data.mean[place, output], factor * survey.variance[output] ** 0.5
-    return _Cells(
-        on_points(model),
-        np.stack([place, output]),
-        factor,
-        target,
-        pattern,
-        typical,
-        bias[:, output] * factor,
-    )
+    places, at_cells = np.stack([place, output]), bias[:, output] * factor
+    return _Cells(on_points(model), places, factor, target, links[output], typical, at_cells, links)
 
 
 def _of_directions(
@@ -193,7 +187,7 @@ def _of_directions(
             model.schema, model.status, on_points(model), matrix.astype(dtype), weights.astype(dtype)
         )
     places, target = np.stack([place, np.arange(len(place))]), np.sum(data.mean[place] * matrix.T, 1)
-    return _Cells(view, places, ones, target, pattern, ones, bias @ matrix, *rest)
+    return _Cells(view, places, ones, target, pattern, ones, bias @ matrix, ones[None], *rest)
 
 
 def _inflation(cells: _Cells, noise: float, runs: int) -> float:
@@ -225,7 +219,7 @@ def _with_error_held(
     covariance = covariance * (place[:, None] == place[None]) + np.diag(1 + 1e-9 * np.diag(covariance))
     best = np.argsort(np.sum(residuals * np.linalg.solve(covariance, residuals), 0))[:_BEST]
     held = _mean_covariance(likelihood, points[best][:, ~data.known])
-    return likelihood.replace(error_pattern=held, error_is_held=True)
+    return likelihood.replace(error_pattern=held, error_links=None)
 
 
 def likelihood_of(
@@ -262,9 +256,12 @@ def likelihood_of(
             "factor": cells.factor,
             "target": cells.target,
             "error_pattern": inflation * cells.error_pattern,
+            "error_links": cells.error_links,
             "discrepancy": Discrepancy(bias, cells.bias, sites) if discrepancy else None,  # type: ignore[arg-type]
-            "rest": np.array([data.scatter + cells.squares, data.count - len(cells.target), cells.allowance]),
-            "constant": -(data.count * np.log(2 * np.pi) + data.log_det) / 2,
+            "rest": np.array(
+                [data.scatter + cells.squares, data.values - len(cells.target), cells.allowance]
+            ),
+            "constant": -(data.values * np.log(2 * np.pi) + data.log_det) / 2,
         },
     )
     flags = {"estimates_noise": noise is None, "noisy": schema.noise.estimated}
@@ -291,5 +288,9 @@ def log_likelihood(
         A JAX function of the unknown inputs (u,), and of its `.nuisances` further parameters, for the noise
         if that is estimated, and for any discrepancy. Give those a standard normal
         prior; left out, they are zero.
+
+    Examples:
+        >>> likelihood = js.calibration.log_likelihood(js.kriging.fit(x, y), 0.8, noise=0.01)
+        >>> slope = jax.grad(likelihood)(x_new[0])
     """
     return likelihood_of(model, observed, bounds, noise, settings, discrepancy)[0]

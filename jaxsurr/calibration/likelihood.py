@@ -5,6 +5,7 @@ It works on c cells, each of which is scaled so that its noise is one.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from numpy.typing import ArrayLike
@@ -44,7 +45,12 @@ class Discrepancy(Record):
 
 
 class Likelihood(Record):
-    """The log likelihood of some measurements, as a JAX function of the unknown inputs."""
+    """The log likelihood of some measurements, as a JAX function of the unknown inputs.
+
+    Examples:
+        >>> likelihood = js.calibration.log_likelihood(js.kriging.fit(x, y), [0.8, 0.7, 0.9])
+        >>> value = likelihood(x_new[0], np.zeros(likelihood.nuisances))
+    """
 
     view: Model  # of checked points
     settings: Array  # (s, d)
@@ -52,13 +58,13 @@ class Likelihood(Record):
     cells: Array  # (2, c): the setting of each, and its output of the view
     factor: Array  # (c,): on that output
     target: Array  # (c,)
-    error_pattern: Array  # (c, c)
+    error_pattern: Array  # (c, c): the errors' correlations across outputs; if held, their whole covariance
+    error_links: Array | None  # (k, c): each output's correlation with the cells; None if the error is held
     discrepancy: Discrepancy | None
-    rest: Array  # (3,): the sum of squares outside the cells, its degrees of freedom, and the model's part of it
+    rest: Array  # (3,): the sum of squares outside the cells, its degrees of freedom, the model's part
     constant: Array
     estimates_noise: bool = static()
     noisy: bool = static()  # whether what the model took for noise counts as its error
-    error_is_held: bool = static(default=False)  # if so, `error_pattern` is its whole covariance
 
     @property
     def nuisances(self) -> int:
@@ -83,7 +89,7 @@ class Likelihood(Record):
     def predicted(self, x: Array) -> tuple[Array, Array]:
         # The view's mean (s, p), and the covariance (c, c) of its errors in the cells.
         points, (place, output) = self.points(x), self.cells
-        if self.error_is_held:
+        if self.error_links is None:
             return self.view.mean(points), self.error_pattern
         moments = self.view.moments(points)
         std = jnp.sqrt(self.view.variance(points, moments, self.noisy))
@@ -104,8 +110,41 @@ class Likelihood(Record):
         lower = factors.cholesky(covariance + jnp.diag(diagonal))
         return lower, factors.solve_lower(lower, self.target - self.factor * mean[place, output])
 
+    def reality(self, model: Model, x: Array, z: Array, new: Array, sites: Array) -> tuple[Array, Array]:
+        # The real response's mean and variance (m, k) at `new` settings with these `sites`, given x and z.
+        nuisance, (place, output), points = self.nuisance(z), self.cells, new + dot(x, self.placing)[None]
+        own = model.moments(points)
+        mean, variance = own.mean, model.variance(points, own, self.noisy)
+        links, modes = (
+            [],
+            [],
+        )  # covariances (m, c, b) with the cells of some coefficients, and their modes (b, k)
+        if (bias := self.discrepancy) is not None:
+            between = nuisance.bias**2 * bias.correlation(sites, nuisance.lengths)[:, place]
+            links, modes = [between[:, :, None] * bias.at_cells.T[None]], [bias.modes]
+            variance += nuisance.bias**2 * jnp.sum(bias.modes**2, 0, keepdims=True)
+        if self.error_links is not None:  # the measurements then tell of the surrogate's error too
+            measured = model.moments(self.points(x))
+            stds = [
+                model.variance(at, each, self.noisy) ** 0.5
+                for at, each in ((points, own), (self.points(x), measured))
+            ]
+            between = (model.cross_covariance(own, measured) / (stds[0][:, None] * stds[1][None])).mean(-1)
+            sizes = between[:, place] * (self.factor * stds[1][place, output])[None]
+            links.append(sizes[:, :, None] * stds[0][:, None] * self.error_links.T[None])
+            modes.append(jnp.eye(mean.shape[1], dtype=mean.dtype))
+        if not links:
+            return mean, variance
+        (lower, whitened), shapes = self.residual(x, nuisance), jnp.concatenate(modes)
+        explained = jax.vmap(factors.solve_lower, (None, 0))(lower, jnp.concatenate(links, 2))
+        mean += dot(jnp.einsum("c,mcb->mb", whitened, explained, precision="highest"), shapes)
+        removed = jnp.einsum(
+            "ak,mab,bk->mk", shapes, dot(explained.mT, explained), shapes, precision="highest"
+        )
+        return mean, jnp.maximum(variance - removed, eps(mean) * variance)
+
     def __call__(self, x: ArrayLike, nuisance: ArrayLike | None = None) -> Array:
-        """At unknown inputs x (u,), and `nuisance` parameters (nuisances,), whose prior is standard normal."""
+        """At unknown inputs x (u,), and `nuisance` parameters, whose prior is standard normal."""
         dtype = self.target.dtype
         x = jnp.asarray(x, dtype)
         z = jnp.zeros(self.nuisances, dtype) if nuisance is None else jnp.asarray(nuisance, dtype)

@@ -15,10 +15,10 @@ _FEWEST_REPEATS = 5  # beyond the first, from which an output's own noise is est
 
 
 def checked_settings(settings: Any, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
-    """Which inputs (d,) a user's `settings` hold; and their encoded values (m, d), with zeros for the rest."""
+    """Which inputs (d,) a user's `settings` hold; and their encoded values (m, d), zero elsewhere."""
     columns: Any = settings if isinstance(settings, Mapping) else columns_of(settings)
     if columns is None:
-        table = np.zeros((1, 0)) if settings is None else checks.array("settings", settings, "float64")
+        table: Any = np.zeros((1, 0)) if settings is None else checks.array("settings", settings, "float64")
         columns = dict(enumerate(table.reshape(len(np.atleast_1d(table)), -1).T if table.size else ()))
     known, values = np.zeros(schema.inputs, bool), [np.zeros(1)] * schema.inputs
     for name, column in columns.items():
@@ -30,7 +30,8 @@ def checked_settings(settings: Any, schema: Schema) -> tuple[np.ndarray, np.ndar
         raise ValueError(f"the columns of settings must have one length; got the shapes {sorted(shapes)}")
     if known.all():
         raise ValueError(f"settings holds every input of {list(schema.labels)}, so none is left to calibrate")
-    return known, checks.finite("settings", np.stack(np.broadcast_arrays(*values), 1))  # type: ignore[return-value]
+    table = np.stack(np.broadcast_arrays(*values), 1)
+    return known, np.asarray(checks.finite("settings", table))
 
 
 def _by_output(name: str, values: Any, schema: Schema) -> np.ndarray:
@@ -88,12 +89,12 @@ class Measurements(NamedTuple):
     precision: np.ndarray  # (s, k): of that mean, if the noise factor is one
     variance: np.ndarray  # (k,): of a typical measurement, likewise
     scatter: float  # the weighted sum of squares of the repeats about their means
-    count: int  # of the values measured
+    values: int  # that were measured
     log_det: float  # the sum of the logarithms of their variances
 
     @staticmethod
     def of(given: Observed, noise: Any, schema: Schema, scale: np.ndarray) -> "Measurements":
-        """An unknown `noise` is taken to be in proportion to `scale` (k,), unless repeats show each output's."""
+        """An unknown `noise` is in proportion to `scale` (k,), unless repeats show each output's."""
         known, distinct, groups, seen = given.known, given.settings, given.groups, np.isfinite(given.y)
         y = np.where(seen, given.y, 0)
 
@@ -128,8 +129,8 @@ def _noise(noise: np.ndarray, given: tuple[int, ...], shape: tuple[int, ...], se
         variance = np.broadcast_to(noise[:, None], shape)
     else:
         raise ValueError(
-            f"noise must be one variance, or one for each output, measurement or value; got shape {noise.shape} "
-            f"for observed of shape {given}"
+            f"noise must be one variance, or one for each output, measurement or value; got shape "
+            f"{noise.shape} for observed of shape {given}"
         )
     if not np.all(np.isfinite(variance) & (variance >= 0) | ~seen):
         raise ValueError(

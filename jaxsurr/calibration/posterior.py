@@ -14,10 +14,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from jaxsurr import _checks as checks
-from jaxsurr import factors
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.numerics import dot
 from jaxsurr._model import text
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import working
@@ -61,21 +59,7 @@ def _reality(model: Model, likelihood: Likelihood, x: Array, z: Array, new: Arra
     """The mean and the variance (m, k) of the real response at `new` settings, over samples x and z."""
 
     def add(sums: Any, sample: tuple[Array, Array]) -> tuple[Any, None]:
-        mean, variance = model.mean_and_variance(
-            new + dot(sample[0], likelihood.placing)[None], likelihood.noisy
-        )
-        if (bias := likelihood.discrepancy) is not None:
-            nuisance = likelihood.nuisance(sample[1])
-            lower, whitened = likelihood.residual(sample[0], nuisance)
-            between = nuisance.bias**2 * bias.correlation(sites, nuisance.lengths)[:, likelihood.cells[0]]
-            explained = jax.vmap(factors.solve_lower, (None, 0))(
-                lower, between[:, :, None] * bias.at_cells.T[None]
-            )
-            left = nuisance.bias**2 * jnp.eye(len(bias.modes), dtype=x.dtype)[None] - dot(
-                explained.mT, explained
-            )
-            mean += dot(jnp.einsum("c,mcb->mb", whitened, explained, precision="highest"), bias.modes)
-            variance += jnp.einsum("ak,mab,bk->mk", bias.modes, left, bias.modes, precision="highest")
+        mean, variance = likelihood.reality(model, *sample, new, sites)
         count, centre, squares = sums[0] + 1, sums[1], sums[2]
         moved = centre + (mean - centre) / count
         return (count, moved, squares + variance + (mean - centre) * (mean - moved)), None
@@ -99,6 +83,10 @@ class Calibration:
         undetermined: the names of the inputs whose posterior is little narrower than their prior.
         log_evidence: the logarithm of the measurements' marginal likelihood, by which to compare models.
         log_likelihood: as from `js.calibration.log_likelihood`.
+
+    Examples:
+        >>> result = js.calibrate(js.kriging.fit(x, y), 0.8, bounds, noise=0.05**2, key=key)
+        >>> result.samples, result.converged, result.undetermined
     """
 
     def __init__(
@@ -122,7 +110,7 @@ class Calibration:
         agree = rhat.max() < _RHAT and np.ptp(evidence) < _EVIDENCE
         self.converged = bool(agree and distinct and all(each.complete for each in found))
 
-        z = particles.swapaxes(0, 1).reshape(-1, particles.shape[2])
+        z: Any = particles.swapaxes(0, 1).reshape(-1, particles.shape[2])
         points, unit = map(np.asarray, _inputs(prior, z[:, :inputs]))
         kept = np.ones(len(z), bool)
         if isinstance(region, Space):
@@ -144,7 +132,7 @@ class Calibration:
 
     @property
     def _left(self) -> np.ndarray:
-        """The share (u,) of each input's prior over which its posterior is spread: the exponential of an entropy."""
+        """The share (u,) of each input's prior that its posterior covers: the exponential of an entropy."""
         counts = np.array([np.histogram(column, 32, (0, 1))[0] for column in self._unit.T])
         return np.exp(special.entr(counts / len(self._unit)).sum(1)) / 32
 
@@ -152,18 +140,13 @@ class Calibration:
         """That of as poor a fit as the best sample's, or of what lies outside the cells."""
         likelihood, cells = self.log_likelihood, len(self.log_likelihood.target)
         squares, dof, allowance = map(float, likelihood.rest)
-        # An estimated noise would grow to cover any misfit. What no input affects gives its own size.
-        noise, free = (squares / dof, dof) if dof >= 3 and squares else (1.0, 1e9)
-        noise, free = (noise, free) if likelihood.estimates_noise else (1.0, 1e9)
-        rows = np.arange(64) % len(self.points)
-        least = np.min(
-            _misfits(likelihood, self.points[rows], self._z[rows], np.asarray(noise**0.5, self._z.dtype))
-        )
-        beyond = (
-            1.0
-            if likelihood.estimates_noise or dof < 1
-            else special.chdtrc(dof, max(squares - 4 * allowance, 0))
-        )
+        noise, free, beyond = 1.0, 1e9, 1.0
+        if likelihood.estimates_noise and dof >= 3 and squares:
+            noise, free = squares / dof, dof  # since the sampled noise grows to cover any misfit
+        elif dof and not likelihood.estimates_noise:
+            beyond = special.chdtrc(dof, max(squares - 4 * allowance, 0))
+        rows, std = np.arange(64) % len(self.points), np.asarray(noise**0.5, self._z.dtype)
+        least = np.min(_misfits(likelihood, self.points[rows], self._z[rows], std))
         return min(special.fdtrc(cells, free, least / cells), beyond)
 
     @property
@@ -183,7 +166,7 @@ class Calibration:
         return lower, upper
 
     def log_density(self, x: ArrayLike, nuisance: ArrayLike | None = None) -> Array:
-        """The log posterior density, up to `log_evidence`, as a JAX function; see `js.calibration.log_likelihood`."""
+        """The log of the prior times `log_likelihood`, as a JAX function with the same arguments."""
         value = self.log_likelihood(x, nuisance) + self._prior.log_density(jnp.asarray(x, self._z.dtype))
         return value if nuisance is None else value + jnp.sum(norm.logpdf(jnp.asarray(nuisance)))
 
@@ -208,14 +191,17 @@ class Calibration:
     @property
     def warnings(self) -> list[str]:
         """What makes this posterior unfit for use, in words."""
-        remedy = (
-            "Check the bounds, the units and the noise"
-            + ", or allow for the model's own fault with discrepancy=True"
-            * (self.log_likelihood.discrepancy is None)
-        )
-        return [f"No input explains the measurements. {remedy}."] * (not self.explained) + [
-            f"The sampler has not converged (R-hat {self.rhat.max():.2f}). Try more draws, or narrower bounds."
-        ] * (not self.converged)
+        found = []
+        if not self.explained:
+            hint = " If the simulator may be off, pass discrepancy=True." * (
+                not self.log_likelihood.discrepancy
+            )
+            found.append(
+                f"No input explains the measurements. Check the bounds, the units and the noise.{hint}"
+            )
+        if not self.converged:
+            found.append(f"The sampler has not converged (R-hat {self.rhat.max():.2f}). Try more draws.")
+        return found
 
     def _row(self, j: int) -> list[str]:
         own, values = self.schema.space and self.schema.space.inputs[self.names[j]], self.points[:, j]
@@ -251,7 +237,7 @@ class Calibration:
         lines += [f"  {self.names[i]} and {self.names[j]} are determined only together." for i, j in tied[:5]]
         if self.log_likelihood.estimates_noise:
             lines.append(
-                f"  The noise has a standard deviation of {text.numbers(np.unique(self.noise) ** 0.5, 4)} (found)."
+                f"  noise: standard deviation {text.numbers(np.unique(self.noise) ** 0.5, 4)} (found)"
             )
         return "\n".join(lines)
 
@@ -277,8 +263,8 @@ def calibrate(
             marks a value that was not measured. A table's columns are matched by name.
         bounds: the prior of the unknown inputs: a box in which they are uniform, or a `js.Space`. The default
             is the model's space, or else the range of its runs.
-        noise: the variance of a measurement's error: one number, or one for each output, measurement or value.
-            None estimates it.
+        noise: the variance of a measurement's error: one number, or one for each output, measurement or
+            value. None estimates it.
         settings: the inputs that are known, as a table with a row for each measurement. The columns of an
             array are the model's first inputs.
         discrepancy: allow for the simulator itself being off, smoothly in the settings and along a field
@@ -286,11 +272,15 @@ def calibrate(
         draws: the number of samples.
 
     Returns:
-        `.samples` (draws, u) of the u unknown inputs, `.interval(level)` and `.predict(settings)`. Print it to
-        see whether it converged, and which inputs the measurements leave open.
+        `.samples` (draws, u) of the u unknown inputs, `.interval(level)` and `.predict(settings)`. Print it
+        to see whether it converged, and which inputs the measurements leave open.
 
     Warns:
         UserWarning: if no input explains the measurements, or the sampler has not converged.
+
+    Examples:
+        >>> result = js.calibrate(js.kriging.fit(x, y), 0.8, bounds, noise=0.05**2, key=key)
+        >>> lower, upper = result.interval(0.95)
     """
     from jaxsurr.calibration.sampling import population  # which needs the extra
 

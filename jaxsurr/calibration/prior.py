@@ -26,7 +26,7 @@ def region_of(model: Model, bounds: Bounds | None, known: np.ndarray) -> Box | S
     """A user's `bounds`, for all the inputs or for those that are not `known`, as a region of all."""
     names = [name for name, is_known in zip(model.names, known, strict=True) if not is_known]
     if known.any() and isinstance(bounds, Space) and len(bounds.names) == len(names):
-        inputs = (
+        inputs: Any = (
             bounds.inputs if model.schema.names else dict(zip(names, bounds.inputs.values(), strict=True))
         )
         renamed, region = dict(zip(bounds.names, inputs, strict=True)), as_region(model, inputs)
@@ -75,7 +75,7 @@ class Prior(Record):
     def log_density(self, x: Array) -> Array:
         """At inputs (u,). A discrete one adds nothing, and beyond the ends it is −∞."""
         each, grid = jax.vmap(jnp.interp), np.tile(_UNIT.astype(x.dtype), (len(x), 1))
-        steps = jnp.maximum(jnp.gradient(self.quantiles, axis=1), jnp.finfo(x.dtype).tiny)
+        steps = jnp.maximum(jnp.asarray(jnp.gradient(self.quantiles, axis=1)), jnp.finfo(x.dtype).tiny)
         inner = slice(300, -300)  # beyond which the steps are lost in rounding
         marginals = each(x, self.quantiles[:, inner], jnp.log(np.gradient(grid, axis=1) / steps)[:, inner])
         scores = special.ndtri(each(x, self.quantiles, grid))

@@ -40,7 +40,11 @@ _CHANCE = (
 
 
 class Chaos(CrossValidated):
-    """A sparse polynomial chaos expansion. Print it for a summary."""
+    """A sparse polynomial chaos expansion. Print it for a summary.
+
+    Examples:
+        >>> summary = str(js.chaos.fit(x, y))
+    """
 
     terms: ChaosBasis  # the constant first
     used: Array  # (p,), one or zero
@@ -254,6 +258,10 @@ def fit(
     Returns:
         A model for `js.predict` and `js.sobol_indices`, with `.output_mean`, `.output_var`, `.interaction`,
         `.degrees`, `.coefficients` and `.basis`.
+
+    Examples:
+        >>> model = js.chaos.fit(x, y)
+        >>> indices = js.sobol_indices(model, key=key)
     """
     declared: Space | None = checks.as_space(space)
     runs, schema = checks.training(x, y, None, mask, dtype, exact=False, space=declared)

@@ -48,7 +48,11 @@ class Latent(Record):
 
 
 class Classifier(Fitted):
-    """A fitted classifier. Print it for a summary."""
+    """A fitted classifier. Print it for a summary.
+
+    Examples:
+        >>> classes = js.classification.fit(x, y > 0.5).classes
+    """
 
     runs: Runs  # y holds each run's place in `classes`
     covariance: Latent
@@ -194,6 +198,9 @@ def fit(
 
     Returns:
         A model for `predict_proba`, with `.classes`, `.kernel`, `.sigma2`, `.log_evidence` and `.status`.
+
+    Examples:
+        >>> model = js.classification.fit(x, y > 0.5)
     """
     if link not in ("logistic", "probit"):
         raise ValueError(f"link must be 'logistic' or 'probit'; got {link!r}")
@@ -243,16 +250,31 @@ def _checked(model: object) -> Classifier:
 
 
 def predict_proba(model: Classifier, x_new: ArrayLike) -> Array:
-    """The probability (m, classes) of each of `model.classes`, at points given as for `js.predict`."""
+    """The probability (m, classes) of each of `model.classes`, at points given as for `js.predict`.
+
+    Examples:
+        >>> model = js.classification.fit(x, y > 0.5)
+        >>> probabilities = js.classification.predict_proba(model, x_new)
+    """
     return _apply(_probabilities, model, x_new)
 
 
 def predict(model: Classifier, x_new: ArrayLike) -> np.ndarray:
-    """The most probable label (m,) at each point."""
+    """The most probable label (m,) at each point.
+
+    Examples:
+        >>> model = js.classification.fit(x, y > 0.5)
+        >>> labels = js.classification.predict(model, x_new)
+    """
     likeliest = np.asarray(predict_proba(model, x_new)).argmax(-1)
     return model.classes[likeliest]
 
 
 def latent(model: Classifier, x_new: ArrayLike) -> Prediction:
-    """The latent processes: (m, 1) for the second of two classes, else (m, classes)."""
+    """The latent processes: (m, 1) for the second of two classes, else (m, classes).
+
+    Examples:
+        >>> model = js.classification.fit(x, y > 0.5)
+        >>> mean = js.classification.latent(model, x_new).mean
+    """
     return Prediction(*_apply(_latent, model, x_new))

@@ -13,7 +13,12 @@ from jaxsurr._model.compiled import Compiled
 
 
 class Survey(NamedTuple):
-    """How a study stands: at its n runs, made or pending, and at points that stand for the whole region."""
+    """How a study stands: at its n runs, made or pending, and at points that stand for the whole region.
+
+    Examples:
+        >>> def lowest(survey: js.criteria.Survey):
+        ...     return survey.values[survey.inside & (survey.mask > 0)].min(0)
+    """
 
     sites: Array  # (n, d)
     values: Array  # (n, k): the outputs at the runs, as predicted if they are noisy or pending
@@ -28,6 +33,13 @@ class Criterion(Record, ABC):
     Set `logarithmic` if the score is a logarithm, and `broad` if its peaks are so wide that a search without
     derivatives serves. `least_margin` is the number of standard deviations by which success must be
     predicted, once some runs have failed.
+
+    Examples:
+        >>> class Widest(js.criteria.Criterion):
+        ...     broad = True
+        ...     def score(self, model, x):
+        ...         return model.moments(x).var[:, 0]
+        >>> points = js.propose(js.kriging.fit(x, y), bounds, key=key, goal=Widest())
     """
 
     logarithmic = False

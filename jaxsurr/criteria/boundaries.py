@@ -44,6 +44,9 @@ def contour(threshold: ArrayLike = 0.0) -> Criterion:
 
     It is σ·φ((μ − threshold)/σ): large where the model is both unsure and near the contour. For several
     outputs, give one threshold for all or one for each, with None for those that do not count.
+
+    Examples:
+        >>> points = js.propose(js.kriging.fit(x, y), bounds, key=key, goal=js.criteria.contour(0.5))
     """
     values = checks.array("threshold", threshold, "float64").ravel()
     if np.isinf(values).any() or np.isnan(values).all():

@@ -23,7 +23,11 @@ _TAIL = 4.0  # standard deviations, beyond which φ(u) + uΦ(u) cancels
 
 
 def mse(model: Model, x_new: ArrayLike) -> Array:
-    """The mean squared error of the prediction."""
+    """The mean squared error of the prediction.
+
+    Examples:
+        >>> variance = js.criteria.mse(js.kriging.fit(x, y), x_new)
+    """
     return predict(model, x_new).var
 
 
@@ -51,6 +55,9 @@ def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike | None =
 
     By default they fill the model's space, or the box of its runs. The same stands in for the runs of a model
     that interpolates, where no error is left to lower.
+
+    Examples:
+        >>> worth = js.criteria.imse_reduction(js.kriging.fit(x, y), x_new)
     """
     model = on_points(as_regression_model(model))
     points = None if reference is None else checks.points(reference, model.schema, "reference")[0]
@@ -87,6 +94,9 @@ def log_expected_improvement(
     """log E[max(best − y, 0)], accurate however small the improvement.
 
     By default `best` is the lowest predicted response at a run, which is the lowest y if there is no noise.
+
+    Examples:
+        >>> worth = js.criteria.log_expected_improvement(js.kriging.fit(x, y), x_new)
     """
     prediction = predict(model, x_new)
     best = _lowest(as_model_with_runs(model)) if best is None else best
@@ -96,11 +106,19 @@ def log_expected_improvement(
 def log_probability_of_feasibility(
     model: Model, x_new: ArrayLike, limit: jax.typing.ArrayLike = 0.0
 ) -> Array:
-    """log P(y ≤ limit), accurate however small the probability."""
+    """log P(y ≤ limit), accurate however small the probability.
+
+    Examples:
+        >>> logs = js.criteria.log_probability_of_feasibility(js.kriging.fit(x, y), x_new)
+    """
     prediction = predict(model, x_new)
     return log_ndtr((jnp.broadcast_to(limit, prediction.mean.shape) - prediction.mean) / prediction.std)
 
 
 def probability_of_feasibility(model: Model, x_new: ArrayLike, limit: jax.typing.ArrayLike = 0.0) -> Array:
-    """P(y ≤ limit)."""
+    """P(y ≤ limit).
+
+    Examples:
+        >>> chance = js.criteria.probability_of_feasibility(js.kriging.fit(x, y), x_new, limit=1.0)
+    """
     return jnp.exp(log_probability_of_feasibility(model, x_new, limit))

@@ -19,7 +19,7 @@ _CACHED = 2**16  # numbers in each array of a chunk of points
 
 
 def _at_one_point(model: Model, noisy: bool) -> Callable[[Array], Any]:
-    """The mean and the standard deviation as straight-line code, with all that the point does not affect done."""
+    """The mean and the standard deviation as straight-line code, in which all constants are worked out."""
 
     def predict(x: Array) -> tuple[Array, Array]:
         with jax.disable_jit(), jax.ensure_compile_time_eval(), PLATFORM(EXPORT):

@@ -45,7 +45,7 @@ def _check(contents: bytes, model: Model, noisy: bool) -> None:
 
     x = trial_points(model)
     mean, std = onnxruntime.InferenceSession(contents, providers=["CPUExecutionProvider"]).run(None, {"x": x})
-    expected, moved = (on_host(predict(model, each, noisy)) for each in (x, np.nextafter(x, np.inf)))
+    expected, moved = (on_host(predict(model, each, noisy)) for each in (x, x * (1 + np.finfo(x.dtype).eps)))
     # A model that is all but singular differs as much from itself, at the next number.
     floor = 10 * np.abs(moved.mean - expected.mean).max(0) + _MEAN * expected.mean.std(0)
     floor += 1e3 * np.spacing(np.abs(expected.mean).max(0))
@@ -65,9 +65,9 @@ def _check(contents: bytes, model: Model, noisy: bool) -> None:
 def onnx(model: Model, path: str | os.PathLike[str], noisy: bool = False) -> None:
     """Write a model as an ONNX file, for programs that have no JAX. It needs the `onnx` extra.
 
-    The file takes "x" (m, d) for any m, and gives "mean" and "std" in the shape of `js.predict`'s results. Its
-    metadata hold JSON under "inputs", "categories", "ranges", "outputs", "noisy" and "dof". A category goes in
-    as the number that "categories" gives for its level.
+    The file takes "x" (m, d) for any m, and gives "mean" and "std" in the shape of `js.predict`'s results.
+    Its metadata hold JSON under "inputs", "categories", "ranges", "outputs", "noisy" and "dof". A category
+    goes in as the number that "categories" gives for its level.
 
     Args:
         model: any regression model but the Vecchia approximation.
@@ -76,6 +76,9 @@ def onnx(model: Model, path: str | os.PathLike[str], noisy: bool = False) -> Non
     Raises:
         TypeError: for a model that cannot be exported.
         ValueError: if ONNX Runtime's answers differ from the model's. Nothing is written then.
+
+    Examples:
+        >>> js.export.onnx(js.kriging.fit(x, y), "wing.onnx")
     """
     from jaxsurr.export.graph import serialised  # which needs the extra
 

@@ -79,10 +79,10 @@ def _in_turn(
     found: list[Any] = []
     for j in progress.steps(range(scores.shape[1])):
         found.append(_fitted(runs, schema, scores[:, j : j + 1], tol))
-        models, predicted, variance = zip(*found, strict=True)
-        if not wanted(scores[:, : j + 1] - np.hstack(predicted))[-1]:
+        models, means, variances = zip(*found, strict=True)
+        if not wanted(scores[:, : j + 1] - np.hstack(means))[-1]:
             break
-    kept: Any = analysis[:, : j + 1], scores[:, : j + 1], np.hstack(predicted), np.hstack(variance)
+    kept: Any = analysis[:, : j + 1], scores[:, : j + 1], np.hstack(means), np.hstack(variances)
     return Components(list(models), *kept)
 
 
@@ -118,7 +118,7 @@ def principal(
 
 
 def pivots(runs: Runs, schema: Schema, scaled: Array, leading: Components, tol: Array | None) -> Components:
-    """Every output, if they are few. Otherwise as many as the `leading` components, as those describe them."""
+    """Every output, if they are few. Otherwise one for each `leading` component, as those describe it."""
     xp, rows = namespace(scaled, leading.scores), runs.mask.sum()
     if scaled.shape[1] <= FEW_OUTPUTS:
         every = xp.eye(scaled.shape[1], dtype=scaled.dtype)

@@ -57,7 +57,7 @@ def _regression(scores: Array) -> Array:
 
 
 def _trust(leading: Components, scaled: Array, smoother: Array, others: Array) -> Array:
-    """The factor on the held-out `smoother`, against the mean of the `others`, that best predicts the rest."""
+    """The factor on the held-out `smoother`, against the `others`' mean, that best predicts the rest."""
     xp, gram = namespace(scaled, smoother), matmul(scaled, scaled.T)
     remover = np.eye(len(gram), dtype=gram.dtype) - matmul(leading.scores, _regression(leading.scores))
     moved, missed = matmul(smoother - others, remover), remover - matmul(others, remover)
@@ -214,6 +214,10 @@ def fit(
     Returns:
         A model for `js.predict`, whose results have the shape of y's rows. It has `.components`,
         `.importance` and `.status`.
+
+    Examples:
+        >>> model = js.fields.fit(x, np.sin(np.outer(y, np.linspace(1, 2, 50))))
+        >>> curves = js.predict(model, x_new).mean
     """
     runs, schema = checks.field_runs(x, y, mask, dtype, space)
     return fit_runs(runs, schema, checks.number("tol", tol, schema.dtype, zero=True), progress)

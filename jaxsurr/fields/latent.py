@@ -1,4 +1,4 @@
-"""What a field is a linear function of: the models of its components, and one kernel's weights on its runs."""
+"""What a field is a linear function of: its components' models, and one kernel's weights on its runs."""
 
 from typing import Any, NamedTuple, Self
 
@@ -132,7 +132,7 @@ class Projection(HasRuns):
         return sum(map(dot, features, self.matrices), self.offset[None])
 
     def _for_each_output(self, values: Any) -> Array:
-        return jnp.repeat(sum(values)[..., None], len(self.offset), -1)
+        return jnp.repeat(jnp.asarray(sum(values))[..., None], len(self.offset), -1)
 
     def mean(self, x: Array) -> Array:
         return self._mean(each.mean(x) for each in self.latents)

@@ -21,7 +21,12 @@ from jaxsurr.fields.latent import Latent, Projection
 
 
 class Field(CorrelatedOutputs, CrossValidated, Updatable):
-    """A model of many outputs through a few components. Print it for a summary."""
+    """A model of many outputs through a few components. Print it for a summary.
+
+    Examples:
+        >>> model = js.fields.fit(x, np.sin(np.outer(y, np.linspace(1, 2, 50))))
+        >>> model.components, model.importance
+    """
 
     latent: Latent
     offset: Array  # (k,): the mean of the runs

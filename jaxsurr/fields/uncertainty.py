@@ -39,6 +39,10 @@ def band(model: Field, x_new: ArrayLike, level: float = 0.95, noisy: bool = Fals
     """Limits (lower, upper) within which the whole field at a point lies, with probability `level`.
 
     They are wider than `js.predict(model, x_new, noisy).interval(level)`, which holds each output alone.
+
+    Examples:
+        >>> model = js.fields.fit(x, np.sin(np.outer(y, np.linspace(1, 2, 50))))
+        >>> lower, upper = js.fields.band(model, x_new[0], level=0.9)
     """
     model, prediction = _checked(model), predict(model, x_new, noisy)
     level = checks.probability("level", level, model.schema.dtype)
@@ -52,6 +56,10 @@ def covariance(
     """The covariance (m, k, k) of the errors of the k outputs, flattened, at each point; (k, k) for one.
 
     With `weights` of one field's shape, it is the variance (m,) of the weighted sum, such as an integral.
+
+    Examples:
+        >>> model = js.fields.fit(x, np.sin(np.outer(y, np.linspace(1, 2, 50))))
+        >>> of_the_average = js.fields.covariance(model, x_new, np.full(50, 1 / 50))
     """
     model, std = _checked(model), predict(model, x_new, noisy).std
     shape, modes = model.schema.output_shape, model.error_modes

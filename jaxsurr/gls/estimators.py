@@ -49,6 +49,10 @@ def ml(
     """The negative log likelihood ½[n·log 2πσ² + log|R| + eᵀR⁻¹e/σ²], where e = y − Fβ̂.
 
     A `sigma2` of None takes its best value, eᵀR⁻¹e/n.
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> value = js.gls.ml(R, F, y)
     """
     return _evaluate("ml", correlation, terms, y, sigma2)[0]
 
@@ -59,12 +63,21 @@ def reml(
     """The negative restricted log likelihood ½[(n − p)·log 2πσ² + log|R| + log|FᵀR⁻¹F| + eᵀR⁻¹e/σ²].
 
     A `sigma2` of None takes its best value, eᵀR⁻¹e/(n − p).
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> value = js.gls.reml(R, F, y)
     """
     return _evaluate("reml", correlation, terms, y, sigma2)[0]
 
 
 def cv(correlation: ArrayLike, terms: ArrayLike | None, y: ArrayLike) -> Array:
-    """The mean squared leave-one-out error, with β estimated again for each run left out."""
+    """The mean squared leave-one-out error, with β estimated again for each run left out.
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> value = js.gls.cv(R, F, y)
+    """
     return _evaluate("cv", correlation, terms, y)[0]
 
 
@@ -74,7 +87,12 @@ def sigma2(
     y: ArrayLike,
     estimator: Literal["ml", "reml", "cv"] = "reml",
 ) -> Array:
-    """The estimate of σ² that goes with `ml` or `reml`; for `cv`, the one that fits its errors."""
+    """The estimate of σ² that goes with `ml` or `reml`; for `cv`, the one that fits its errors.
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> value = js.gls.sigma2(R, F, y)
+    """
     if estimator not in ("ml", "reml", "cv"):
         raise ValueError(f"estimator must be 'ml', 'reml' or 'cv'; got {estimator!r}")
     return _evaluate(estimator, correlation, terms, y)[1]

@@ -9,7 +9,11 @@ from jaxsurr.factors import cholesky, qr, solve_lower
 
 
 class LeastSquares(Record):
-    """The minimiser of |b − Aβ|² + |ridge·β|², with A = QU and UᵀU = AᵀA + diag(ridge²)."""
+    """The minimiser of |b − Aβ|² + |ridge·β|², with A = QU and UᵀU = AᵀA + diag(ridge²).
+
+    Examples:
+        >>> leverage = js.gls.least_squares(js.bases.monomial(1)(x), y, np.zeros(3)).leverage
+    """
 
     q: Array  # (n, p)
     root: Array  # (p, p): Uᵀ, lower triangular
@@ -56,7 +60,11 @@ class LeastSquares(Record):
 
 
 def least_squares(a: Array, b: Array, ridge: Array, near_orthonormal: bool = False) -> LeastSquares:
-    """Solve by QR, for A (n, p), b (n,) and ridge (p,)."""
+    """Solve by QR, for A (n, p), b (n,) and ridge (p,).
+
+    Examples:
+        >>> beta = js.gls.least_squares(js.bases.monomial(1)(x), y, np.zeros(3)).beta
+    """
     n, p = a.shape
     if near_orthonormal:  # then the normal equations lose nothing, and take a third of the time
         upper = cholesky(dot(a.T, a) + jnp.diag(ridge**2)).T

@@ -16,7 +16,11 @@ from jaxsurr.gls.regression import LeastSquares, least_squares
 
 
 def jitter(rows: Array | int) -> Array:
-    """ε·(4n + 10√n): what to add to a correlation matrix's diagonal, to outweigh the rounding of n rows."""
+    """ε·(4n + 10√n): what to add to a correlation matrix's diagonal, to outweigh the rounding of n rows.
+
+    Examples:
+        >>> R = js.kernels.gaussian(2.0)(x) + js.gls.jitter(len(x)) * np.eye(len(x))
+    """
     rows = jnp.asarray(rows, float) if isinstance(rows, int | np.integer) else rows
     return eps(rows) * (4 * rows + 10 * jnp.sqrt(rows))
 
@@ -32,7 +36,12 @@ def masked(matrix: Array, mask: Array, diagonal: Array | float = 0.0) -> Array:
 
 
 class LikelihoodTerms(NamedTuple):
-    """What the Gaussian likelihoods are made of."""
+    """What the Gaussian likelihoods are made of.
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> log_det = js.gls.factorise(R, F, y).likelihood_terms.log_det
+    """
 
     sum_of_squares: Array  # (y − Fβ)ᵀR⁻¹(y − Fβ), with the penalty on β
     log_det: Array  # log|R|
@@ -45,7 +54,13 @@ class LikelihoodTerms(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """What the covariance of the BLUP's errors at m points is made of, with u = f − FᵀR⁻¹r."""
+    """What the covariance of the BLUP's errors at m points is made of, with u = f − FᵀR⁻¹r.
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> errors = js.gls.factorise(R, F, y).errors(R, F)
+        >>> covariance = errors.covariance(errors, R)
+    """
 
     explained: Array  # (n, m): L⁻¹r, what the observations explain
     added: Array  # (p, m): U⁻ᵀu, what estimating β adds
@@ -60,7 +75,13 @@ class Errors(NamedTuple):
 
 
 class System(Record):
-    """A factorised model: R = LLᵀ, least squares on L⁻¹F and L⁻¹y, and α = R⁻¹(y − Fβ)."""
+    """A factorised model: R = LLᵀ, least squares on L⁻¹F and L⁻¹y, and α = R⁻¹(y − Fβ).
+
+    Examples:
+        >>> kernel, basis = js.kernels.matern(2.5, 0.5), js.bases.monomial(1)
+        >>> system = js.gls.factorise(kernel(x), basis(x), y)
+        >>> mean = system.mean(kernel(x_new, x), basis(x_new))
+    """
 
     lower: Array
     fit: LeastSquares
@@ -186,7 +207,12 @@ def _factorise(correlation: Array, terms: Array, y: Array, ridge: Array) -> Syst
 def factorise(
     correlation: ArrayLike, terms: ArrayLike | None, y: ArrayLike, ridge: ArrayLike | None = None
 ) -> System:
-    """The system for R (n, n), F (n, p) and y (n,), from which to predict."""
+    """The system for R (n, n), F (n, p) and y (n,), from which to predict.
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> beta = js.gls.factorise(R, F, y).fit.beta
+    """
     arrays = checked_arrays(correlation, terms, y, ridge)
     system = _factorise(*arrays)
     raise_if_failed(system.alpha, arrays)
@@ -208,7 +234,12 @@ def extend(lower: Array, r: Array, block: Array, at: Array) -> Array:
 
 @jax.custom_jvp
 def likelihood_terms(correlation: Array, terms: Array, y: Array, ridge: Array) -> LikelihoodTerms:
-    """The likelihood's terms, with derivatives in closed form instead of through the factorisation."""
+    """The likelihood's terms, with derivatives in closed form instead of through the factorisation.
+
+    Examples:
+        >>> R, F = js.kernels.matern(2.5, 0.5)(x), js.bases.monomial(1)(x)
+        >>> terms = js.gls.likelihood_terms(R, F, y, np.zeros(3))
+    """
     return _factorise(correlation, terms, y, ridge).likelihood_terms
 
 

@@ -204,6 +204,9 @@ def on_columns(base: Kernel, columns: int | str | Sequence[int | str]) -> OnColu
         base: any kernel. A parameter with a value for each input has one for each of `columns`.
         columns: one or several, by number or by their names in a table. A category's name stands for
             all its indicators, which a number counts one by one.
+
+    Examples:
+        >>> kernel = js.kernels.on_columns(js.kernels.periodic(), 0) * js.kernels.matern(2.5)
     """
     chosen = tuple(np.ravel(np.array(columns, object)))
     valid = all(isinstance(each, int | np.integer | str) and not isinstance(each, bool) for each in chosen)

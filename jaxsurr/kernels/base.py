@@ -25,6 +25,10 @@ class Kernel(Record, ABC):
     `k1 + k2`, `k1 * k2` and `number * k` are kernels too. To add a kernel, subclass this, list its parameters
     as fields, and write `__call__`. A fit estimates the fields that are None: `theta` as a length for each
     input, and any other as one positive number.
+
+    Examples:
+        >>> kernel = js.kernels.gaussian(0.3) * js.kernels.matern(1.5, 2.0)
+        >>> R, r = kernel(x), kernel(x_new, x)
     """
 
     __array_ufunc__ = None  # so that a NumPy number leaves `number * kernel` to this class

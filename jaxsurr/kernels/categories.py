@@ -64,6 +64,9 @@ def categorical(
         theta: one number, or one for each level. None estimates one for all.
         positions: (levels, rank). None estimates them.
         rank: the number of directions in which to estimate positions. Zero makes all levels equally alike.
+
+    Examples:
+        >>> kernel = js.kernels.on_columns(js.kernels.categorical(rank=1), "alloy")
     """
     given = None if positions is None else as_array(positions) * 1.0
     if given is not None and given.ndim != 2:

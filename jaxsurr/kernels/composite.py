@@ -119,6 +119,9 @@ def weighted_product(base: Stationary, weight: ArrayLike | None = None) -> Weigh
     Args:
         base: a Gaussian, Matérn, rational quadratic, power exponential, cubic or custom kernel.
         weight: in (0, 1], one number or (d,). None estimates one per input.
+
+    Examples:
+        >>> R = js.kernels.weighted_product(js.kernels.matern(2.5, 0.3), weight=0.2)(x)
     """
     if not isinstance(base, Stationary):
         raise TypeError(
@@ -139,6 +142,9 @@ def warped(base: Kernel, warp: ArrayLike | None = None, *, domain: ArrayLike | N
         warp: a, as one number or (d,); zero changes nothing. None estimates one per input.
         domain: the ranges, as (lower, upper) or one such row per input. With None, a fit takes the box of
             its data.
+
+    Examples:
+        >>> kernel = js.kernels.warped(js.kernels.matern(2.5))
     """
     if not isinstance(base, Kernel):
         raise TypeError(f"warped takes a kernel such as js.kernels.gaussian(); got {base!r}")

@@ -159,6 +159,9 @@ def matern(
             kernel is differentiable in it. The numbers 0.5, 1.5, 2.5 and 3.5 take faster, closed forms.
         theta, isotropic: as for `gaussian`.
         form: "radial" takes the Euclidean length of h/θ; "product" multiplies one factor per input.
+
+    Examples:
+        >>> R = js.kernels.matern(1.5, theta=0.3)(x)
     """
     if form not in ("radial", "product"):
         raise ValueError(f"form must be 'radial' or 'product'; got {form!r}")

@@ -101,6 +101,9 @@ def linear(theta: ArrayLike | None = None, origin: ArrayLike | None = None) -> L
     Args:
         theta: as for `gaussian`: the distance over which the plane rises by about σ.
         origin: c, one number or (d,). None is zero, but a fit that estimates θ takes the middle of its runs.
+
+    Examples:
+        >>> kernel = js.kernels.matern(2.5) + js.kernels.linear()
     """
     return Linear(checked("theta", theta), checked("origin", origin, -np.inf))
 
@@ -113,6 +116,9 @@ def function(k: Callable[..., Array], /, **parameters: ArrayLike | FreeParameter
             used as it is, and need not be one where a = b. Define it once: each new function compiles again.
         parameters: those that are None are estimated: `theta` as a length for each input, and any other as
             one positive number, from a start of 1. A `FreeParameter` sets another shape, range or prior.
+
+    Examples:
+        >>> R = js.kernels.function(lambda a, b: jax.numpy.minimum(a[0], b[0]))(x)
     """
     if not callable(k):
         raise TypeError(f"k must be a function (a, b) of two points; got {k!r}")

@@ -34,6 +34,9 @@ class FreeParameter(Record):
     default prior is normal, with `prior_mean` and `prior_std`. The search begins at `start`, and also tries
     points `start_offset` to either side of it. Where the objective has many minima, `candidates` (c, *shape)
     lists values of the parameter itself, and the search begins at the best.
+
+    Examples:
+        >>> rate = js.kernels.FreeParameter(1.0, (), "identity", bounds=(-5.0, 5.0), prior_std=2.0)
     """
 
     unit: Array | float

@@ -113,5 +113,8 @@ def periodic(period: ArrayLike | None = None, smoothness: ArrayLike | None = Non
             peaks of the periodogram, with up to half as many cycles as the input has distinct values.
         smoothness: ℓ, one number or (d,). Above about 2 the response is a sinusoid, and the smaller ℓ is,
             the more harmonics it has. None estimates one per input.
+
+    Examples:
+        >>> R = js.kernels.periodic(period=0.5, smoothness=1.0)(x)
     """
     return Periodic(checked("period", period), checked("smoothness", smoothness))

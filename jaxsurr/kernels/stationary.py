@@ -180,6 +180,9 @@ def gaussian(theta: ArrayLike | None = None, *, isotropic: bool = False) -> Gaus
     Args:
         theta: lengths in the units of x, one number or (d,). None estimates one per input.
         isotropic: estimate one length for all inputs instead.
+
+    Examples:
+        >>> model = js.kriging.fit(x, y, js.kernels.gaussian())
     """
     return Gaussian(checked("theta", theta), isotropic)
 
@@ -192,6 +195,9 @@ def rational_quadratic(
     Args:
         theta, isotropic: as for `gaussian`.
         alpha: above zero; the larger, the more alike the scales. None estimates it.
+
+    Examples:
+        >>> R = js.kernels.rational_quadratic(0.3, alpha=2.0)(x)
     """
     return RationalQuadratic(checked("theta", theta), isotropic, checked("alpha", alpha, per_input=False))
 
@@ -204,12 +210,19 @@ def power_exponential(
     Args:
         theta, isotropic: as for `gaussian`.
         power: exponents in (0, 2], one number or (d,). None estimates one per input.
+
+    Examples:
+        >>> R = js.kernels.power_exponential(0.3, power=1.9)(x)
     """
     return PowerExponential(checked("theta", theta), isotropic, checked("power", power, upper=2))
 
 
 def cubic(theta: ArrayLike | None = None, *, isotropic: bool = False) -> Cubic:
-    """A product of cubic splines in t = |hⱼ|/θⱼ: 1 − 6t² + 6t³ up to ½, 2(1 − t)³ up to 1, then zero."""
+    """A product of cubic splines in t = |hⱼ|/θⱼ: 1 − 6t² + 6t³ up to ½, 2(1 − t)³ up to 1, then zero.
+
+    Examples:
+        >>> R = js.kernels.cubic(0.5)(x)
+    """
     return Cubic(checked("theta", theta), isotropic)
 
 
@@ -228,5 +241,8 @@ def custom(
             function object compiles again.
         theta, isotropic: as for `gaussian`.
         extra: further parameters of `function`. One that is None is estimated, as a positive number.
+
+    Examples:
+        >>> R = js.kernels.custom(lambda h: 1 / (1 + (h**2).sum()), theta=0.3)(x)
     """
     return Custom(checked("theta", theta), isotropic, own_parameters(extra), function)

@@ -133,7 +133,12 @@ class UniversalKriging(CrossValidated):
 
 
 class Kriging(UniversalKriging, Extendable):
-    """A fitted kriging model. Print it for a summary."""
+    """A fitted kriging model. Print it for a summary.
+
+    Examples:
+        >>> model = js.kriging.fit(x, y)
+        >>> model.kernel.theta, model.beta, model.sigma2
+    """
 
     def extended(self, runs: Runs, at: Array, count: int, noise: Noise) -> Self:
         used, status = clean_shared(runs, self.status, noise)
@@ -215,6 +220,9 @@ def fit(
     Raises:
         ValueError: for bad input or a failed fit. Under `jit`, `vmap` or `grad`, a failure that depends
             on values sets `.status` instead, and the model predicts NaN.
+
+    Examples:
+        >>> model = js.kriging.fit(x, y, js.kernels.gaussian(), objective="reml")
     """
     runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=True, space=space)
     if schema.output_axis and (schema.noise.known or residual or sigma2 is not None or beta_prior):

@@ -33,7 +33,12 @@ _LINE = bases.monomial(1)
 
 
 class Linear(CrossValidated, HasExpansion):
-    """A fitted linear model. Print it for a summary."""
+    """A fitted linear model. Print it for a summary.
+
+    Examples:
+        >>> model = js.linear.fit(x, y)
+        >>> model.beta, model.beta_std, model.r_squared
+    """
 
     weights: Array  # (n,), zero in masked rows
     trend: Trend
@@ -232,6 +237,9 @@ def fit(
         A model for `js.predict`, with `.beta`, `.beta_std`, `.beta_cov`, `.sigma2`, `.r_squared`,
         `.leverage`, `.ridge` and `.status`. Under ridge the variances are those of the equivalent prior
         β ~ N(0, σ²/λ), which allow for the shrinkage.
+
+    Examples:
+        >>> model = js.linear.fit(x, y, js.bases.legendre(3))
     """
     checks.same_row_order(x, weights=weights)
     runs, schema = checks.training(x, y, None, mask, dtype, exact=False, space=space)
@@ -262,6 +270,9 @@ def band(model: Linear, x_new: ArrayLike, level: float = 0.95) -> tuple[Array, A
     """Scheffé's (1959) band (lower, upper): mean ± √(p·F(p, n − p))·s·‖S(x)‖.
 
     With probability `level` it holds the whole true curve at once, if the basis spans that curve.
+
+    Examples:
+        >>> lower, upper = js.linear.band(js.linear.fit(x, y), x_new)
     """
     if not isinstance(model, Linear):
         raise TypeError(f"Scheffé's band needs a model from js.linear.fit; got {type(model).__name__}")
@@ -286,6 +297,9 @@ def smoother(model: Linear, x_new: ArrayLike) -> Array:
     """The weights S(x) (m, n) that a prediction gives each response: mean = S·y.
 
     Under a `beta_prior`, they act on the departures from the prior mean.
+
+    Examples:
+        >>> mean = js.linear.smoother(js.linear.fit(x, y), x_new) @ y
     """
     x, single = checks.points(x_new, model.schema)
     weights = unpadded(_smoother(as_single(model), model.schema.features(x)), model.schema.rows).T

@@ -70,6 +70,9 @@ def explore(
     Raises:
         RuntimeError: if the whole first design fails, or its first results have the wrong form. Its cause is
             the simulator's own error, and its `.history` holds the runs.
+
+    Examples:
+        >>> model = js.explore(simulator, bounds, budget=12, key=key).model
     """
     schedule = Schedule(batch, workers, executor, timeout, retry, progress).checked()
     brief = Brief.of(bounds, Roles(None), key, budget, x, y, initial, fit, noise)
@@ -123,6 +126,10 @@ def minimize(
     Returns:
         As `js.explore`, and `.best_x`, `.best_y` and `.constraints`; or for several objectives, `.pareto_x`,
         `.pareto_y` and `.hypervolume(reference)`.
+
+    Examples:
+        >>> result = js.minimize(simulator, bounds, budget=12, key=key)
+        >>> result.best_x, result.best_y
     """
     if outputs is not None and (objectives, constraints) != (1, 0):
         raise ValueError("outputs= says what each output is, so it takes no objectives= or constraints=")

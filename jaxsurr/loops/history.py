@@ -28,6 +28,10 @@ class History:
     `stopped` says why a loop ended. `model` is of the outputs that are not merely recorded; when a loop was
     cut short, it is the last one fitted, if any. If the simulator is noisy, the best runs and their values
     are the model's.
+
+    Examples:
+        >>> result = js.minimize(simulator, bounds, 8, key=key, fit=js.kriging.fit)
+        >>> result.x, result.y, result.best_x
     """
 
     _ledger: Ledger
@@ -234,6 +238,11 @@ class History:
 
 
 def read_checkpoint(path: str | os.PathLike[str]) -> History:
-    """The runs in a checkpoint, with no model. The loop that writes it may still be going."""
+    """The runs in a checkpoint, with no model. The loop that writes it may still be going.
+
+    Examples:
+        >>> js.explore(simulator, bounds, 6, key=key, initial=6, checkpoint="runs.json")
+        >>> js.read_checkpoint("runs.json").y
+    """
     ledger = parse(Path(path), Path(path).expanduser().read_bytes())
     return History(ledger, "read from a checkpoint", None, decode(ledger.identity["space"], {}))

@@ -174,6 +174,9 @@ def propose(
 
     Raises:
         ValueError: if too few points remain that are neither run nor pending.
+
+    Examples:
+        >>> points = js.propose(js.fit(x, y), bounds, count=4, key=key)
     """
     region = as_region(as_model_with_runs(model), bounds)
     model = on_points(to_explore(model) if goal == "explore" else as_model_with_runs(model))

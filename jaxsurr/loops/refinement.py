@@ -87,6 +87,9 @@ def refine(
         space: a `js.Space`, which tables with text need. Candidates that it does not allow are passed over.
 
     The other arguments and the result are those of `js.explore`.
+
+    Examples:
+        >>> result = js.refine(simulator, x, candidates=x_new, tol=0.01, y=y, fit=js.kriging.fit)
     """
     checks.precision(None)
     checks.same_row_order(x, y=y)

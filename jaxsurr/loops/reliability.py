@@ -152,6 +152,11 @@ def failure_probability(
     Returns:
         `.probability`, `.interval()`, `.reliability_index`, `.likeliest`, `.importance`, `.x`, `.y`, `.model`
         and `.history`. Print it for a summary.
+
+    Examples:
+        >>> space = js.Space({"a": (0, 1), "b": (0, 1)})
+        >>> found = js.failure_probability(lambda p: 1.9 - p["a"] - p["b"], space, 12, key=key)
+        >>> found.probability, found.interval()
     """
     if isinstance(simulator, Fitted):
         return reliability.estimate(simulator, space, key, threshold, system)

@@ -42,6 +42,11 @@ class Study:
         budget: if given, `ask` hands out no more, and the last runs refine rather than explore.
 
     The other arguments are those of `js.minimize`.
+
+    Examples:
+        >>> study = js.Study(bounds, "minimize", key=key, path="study.json")
+        >>> for trial in study.ask(3):
+        ...     study.tell(trial.id, simulator(trial.x))
     """
 
     def __init__(

@@ -21,7 +21,7 @@ _PRIOR_STD = 0.1  # of each output's ρ about that of all, as a share of it
 
 
 def _rho(below: Array, y: Array, mask: Array, scale: Array) -> Array:
-    """The slope (k,) of y on the fidelity `below` (n, k): that of all the outputs, moved towards each one's."""
+    """The slope (k,) of y on the fidelity `below` (n, k): that of all the outputs, moved towards its own."""
     xp, rows, used = namespace(below, y, mask), mask.sum(), mask[:, None] > 0
     a, b = (xp.where(used, each, 0) / scale[None] for each in (below, y))
     a, b = (each - each.sum(0, keepdims=True) / rows * used for each in (a, b))

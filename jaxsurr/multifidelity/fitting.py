@@ -46,6 +46,10 @@ def fit(
     Returns:
         A model for `js.predict`, with `.rho`, `.lower`, `.weights` and `.status`. `js.loo` leaves out the
         runs of the highest fidelity.
+
+    Examples:
+        >>> cheap = 0.8 * np.sin(5 * x_new[:40, 0]) + x_new[:40, 1]
+        >>> model = js.multifidelity.fit([x_new[:40], x], [cheap, y])
     """
     levels = checks.levels(x, y, noise, mask)
     space = checks.space_of(stacked_columns(x), space)

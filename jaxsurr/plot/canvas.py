@@ -38,7 +38,7 @@ def panels(axes: Any, count: int, size: tuple[float, float] = (2.8, 2.4), sharey
 def column(schema: Schema, output: int | str, *arrays: ArrayLike) -> tuple[Any, ...]:
     """The name of one output, and its part of each array."""
     k = checks.position("output", output, schema.outputs)
-    index = ..., *np.unravel_index(k, schema.output_shape)
+    index: Any = ..., *np.unravel_index(k, schema.output_shape)
     return schema.outputs[k], *(np.asarray(each)[index] for each in arrays)
 
 

@@ -36,11 +36,15 @@ def field(
     level: float = 0.95,
     axes: Any = None,
 ) -> np.ndarray:
-    """The field at one point: a curve with its pointwise and simultaneous bands, or maps of the mean and its error.
+    """The field at one point: a curve with its two bands, or maps of the mean and its error.
 
     Args:
         along: the outputs' positions, such as times; for a map, a pair of them, across and up.
         observed: values to draw beside a curve.
+
+    Examples:
+        >>> model = js.fields.fit(x, np.sin(np.outer(y, np.linspace(1, 2, 50))))
+        >>> axes = js.plot.field(model, x_new[0], along=np.linspace(1, 2, 50))
     """
     shape, limits = model.schema.output_shape, fields.band(model, x, level)
     places, prediction = _coordinates(shape, along), predict(model, x)
@@ -66,7 +70,12 @@ def field(
 def field_sensitivity(
     indices: SobolIndices, *, along: Any = None, most: int = 6, axes: Any = None
 ) -> np.ndarray:
-    """The total Sobol indices of the `most` important inputs: as lines along a curve, or a map for each."""
+    """The total Sobol indices of the `most` important inputs: as lines along a curve, or a map for each.
+
+    Examples:
+        >>> model = js.fields.fit(x, np.sin(np.outer(y, np.linspace(1, 2, 50))))
+        >>> axes = js.plot.field_sensitivity(js.sobol_indices(model, key=key))
+    """
     places, total = _coordinates(indices.schema.output_shape, along), np.asarray(indices.total)
     order = np.argsort(-total.reshape(len(total), -1).mean(1), kind="stable")[:most]
     if len(places) == 2:

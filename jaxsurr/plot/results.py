@@ -13,12 +13,14 @@ from scipy.special import ndtri
 from jaxsurr import _checks as checks
 from jaxsurr._model.base import HasRuns
 from jaxsurr._model.prediction import Prediction
+from jaxsurr._model.schema import Schema
 from jaxsurr.analysis import cross_validation
 from jaxsurr.analysis.propagation import OutputDistribution
 from jaxsurr.analysis.sensitivity import MainEffects, SobolIndices
 from jaxsurr.calibration.posterior import Calibration
 from jaxsurr.loops.history import History
 from jaxsurr.plot import canvas
+from jaxsurr.space.variables import Real
 
 _MOST_BARS = 1000  # with more runs, error bars would only hide the points
 
@@ -27,6 +29,9 @@ def loo(model: HasRuns, *, output: int | str = 0, level: float = 0.95, axes: Any
     """On two axes: leave-one-out predictions against the runs, and their standardised errors.
 
     The errors lie on the diagonal if the predicted variances are right, and on a steeper line if too small.
+
+    Examples:
+        >>> axes = js.plot.loo(js.fit(x, y))
     """
     held_out = cross_validation.loo(model, noisy=True)
     name, *columns = canvas.column(
@@ -52,7 +57,11 @@ def loo(model: HasRuns, *, output: int | str = 0, level: float = 0.95, axes: Any
 
 
 def sensitivity(indices: SobolIndices, *, output: int | str = 0, ax: Axes | None = None) -> Axes:
-    """Bars of the result of `js.sobol_indices`, largest first, with two standard errors to each side."""
+    """Bars of the result of `js.sobol_indices`, largest first, with two standard errors to each side.
+
+    Examples:
+        >>> ax = js.plot.sensitivity(js.sobol_indices(js.fit(x, y), key=key))
+    """
     name, first, total, first_std, total_std = canvas.column(
         indices.schema, output, indices.first, indices.total, indices.first_std, indices.total_std
     )
@@ -72,7 +81,11 @@ def sensitivity(indices: SobolIndices, *, output: int | str = 0, ax: Axes | None
 def main_effects(
     effects: MainEffects, *, output: int | str = 0, level: float = 0.95, axes: Any = None
 ) -> np.ndarray:
-    """The result of `js.main_effects`, on axes for each input that varies."""
+    """The result of `js.main_effects`, on axes for each input that varies.
+
+    Examples:
+        >>> axes = js.plot.main_effects(js.main_effects(js.fit(x, y), key=key))
+    """
     limits = Prediction(effects.mean, effects.std**2).interval(level)
     name, *lines = canvas.column(effects.schema, output, effects.mean, *limits)
     varying = np.flatnonzero(np.ptp(np.asarray(effects.x), 1)).tolist()
@@ -88,6 +101,9 @@ def history(result: History, *, output: int | str = 0, best: bool = True, ax: Ax
     """Each run of a loop in turn, marking those that failed or broke a constraint.
 
     With `best` and one output, a line follows the best feasible response so far.
+
+    Examples:
+        >>> ax = js.plot.history(js.minimize(simulator, bounds, 12, key=key))
     """
     y = result.y.reshape(len(result.y), -1)
     column = checks.position("output", output, tuple(result.objective_names))
@@ -120,7 +136,12 @@ def history(result: History, *, output: int | str = 0, best: bool = True, ax: Ax
 
 
 def pareto(result: History, *, axes: Any = None) -> np.ndarray:
-    """The runs of a study with several objectives, and their Pareto front, on axes for each pair."""
+    """The runs of a study with several objectives, and their Pareto front, on axes for each pair.
+
+    Examples:
+        >>> result = js.minimize(lambda p: (p[0], 1 - p[0] * p[1]), bounds, 10, key=key, objectives=2)
+        >>> axes = js.plot.pareto(result)
+    """
     if result.y.ndim < 2:
         raise ValueError("a Pareto front needs several objectives; for one, use js.plot.history")
     pairs, front = list(itertools.combinations(range(result.y.shape[1]), 2)), result.pareto_y
@@ -145,7 +166,11 @@ def distribution(
     level: float = 0.95,
     axes: Any = None,
 ) -> np.ndarray:
-    """The result of `js.propagate` on two axes: a histogram, and both tails with the model's uncertainty."""
+    """The result of `js.propagate` on two axes: a histogram, and both tails with the model's uncertainty.
+
+    Examples:
+        >>> axes = js.plot.distribution(js.propagate(js.fit(x, y)), threshold=1.5)
+    """
     name, *lines = canvas.column(
         spread.schema, output, spread.prediction.mean, *spread.prediction.interval(level)
     )
@@ -163,14 +188,30 @@ def distribution(
     return axes
 
 
+def _linear_where_narrow(result: Calibration) -> Schema:
+    """The samples' schema, with a plain scale for each logarithmic input that they hold within a decade."""
+    if (space := result.schema.space) is None:
+        return result.schema
+    narrow = {
+        name: Real(*each.ends)
+        for (name, each), values in zip(space.inputs.items(), result.points.T, strict=True)
+        if each.logarithmic and values.max() < 10 * values.min()
+    }
+    return result.schema._replace(space=space.changed(inputs=space.inputs | narrow))
+
+
 def posterior(
     result: Calibration, inputs: Any = None, *, truth: ArrayLike | None = None, axes: Any = None
 ) -> np.ndarray:
-    """The samples of `js.calibrate` on a square of axes: a histogram of each input, and a cloud for each pair.
+    """The samples of `js.calibrate` on a square of axes: each input's histogram, and each pair's cloud.
 
     `inputs` chooses among them, and `truth` (u,) is a point to mark.
+
+    Examples:
+        >>> result = js.calibrate(js.kriging.fit(x, y), 0.8, bounds, noise=0.05**2, key=key)
+        >>> axes = js.plot.posterior(result)
     """
-    schema = result.schema
+    schema = _linear_where_narrow(result)
     chosen = [
         checks.position("inputs", each, result.names) for each in (result.names if inputs is None else inputs)
     ]
@@ -178,6 +219,8 @@ def posterior(
     if axes is None:
         axes = plt.subplots(count, count, figsize=(size, size), sharex="col", layout="constrained")[1]
     axes = canvas.panels(axes, count**2).reshape(count, count)
+    for ax in axes.flat:
+        ax.locator_params(nbins=3)
     values = [canvas.positions(canvas.variable(schema, j), result.points[:, j]) for j in range(schema.inputs)]
     marks = None if truth is None else checks.points(truth, schema, "truth")[0][0]
     for (row, i), (column, j) in itertools.product(enumerate(chosen), repeat=2):
@@ -185,7 +228,6 @@ def posterior(
         if column > row:
             ax.set_axis_off()
             continue
-        ax.locator_params(nbins=3)
         if row == column:
             spaced = np.geomspace if canvas.variable(schema, j).logarithmic else np.linspace
             ax.hist(

@@ -91,6 +91,9 @@ def curve(
         at: where the other inputs are held: a point, or a dict from names to values. The default is the
             run nearest to their medians.
         level, noisy: of the band, as for `js.predict`.
+
+    Examples:
+        >>> ax = js.plot.curve(js.fit(x, y), 0, at={1: 0.25})
     """
     schema = _schema(model)
     j = checks.position("input", input, schema.labels)
@@ -115,7 +118,11 @@ def curve(
 def slices(
     model: HasRuns, inputs: Any = None, *, at: Section = None, axes: Any = None, **options: Any
 ) -> np.ndarray:
-    """A `curve` along each of `inputs`, by default all that vary, through one point, which a line marks."""
+    """A `curve` along each of `inputs`, by default all that vary, through one point, which a line marks.
+
+    Examples:
+        >>> axes = js.plot.slices(js.fit(x, y))
+    """
     labels, point = _schema(model).labels, _held(model, at)
     if inputs is None:
         inputs = np.flatnonzero([np.ptp(values) for values in _values(model, options.get("bounds"), 2)])
@@ -172,7 +179,11 @@ def mean_map(
     output: int | str = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean over two inputs, with the runs if the model has no other input. Arguments as for `curve`."""
+    """The mean over two inputs, with the runs if the model has no other input. Arguments as for `curve`.
+
+    Examples:
+        >>> ax = js.plot.mean_map(js.fit(x, y))
+    """
     return _map(model, False, inputs, bounds, at, output, ax)
 
 
@@ -185,5 +196,9 @@ def error_map(
     output: int | str = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """The predicted standard error over two inputs; otherwise as `mean_map`."""
+    """The predicted standard error over two inputs; otherwise as `mean_map`.
+
+    Examples:
+        >>> ax = js.plot.error_map(js.fit(x, y))
+    """
     return _map(model, True, inputs, bounds, at, output, ax)

@@ -43,6 +43,9 @@ def save(model: Fitted, path: str | os.PathLike[str]) -> None:
     """Write any fitted model to exactly `path`, so that a crash leaves the old file or the new one.
 
     The file holds the runs too. It holds no code, so a class or function of your own is saved by name.
+
+    Examples:
+        >>> js.save(js.fit(x, y), "wing.jaxsurr")
     """
     if isinstance(model, Float32):
         with jax.enable_x64(True):
@@ -105,6 +108,10 @@ def load(path: str | os.PathLike[str], custom: Mapping[str, Any] | None = None) 
     Raises:
         ValueError: for a file that is truncated, is not a model or comes from a newer jaxsurr, and for a
             `custom` that is missing or gives other predictions.
+
+    Examples:
+        >>> js.save(js.fit(x, y), "wing.jaxsurr")
+        >>> model = js.load("wing.jaxsurr")
     """
     index, arrays = _read(Path(path).expanduser())
     if jax.config.jax_enable_x64 or all(array.dtype != np.float64 for array in arrays):  # type: ignore[attr-defined]

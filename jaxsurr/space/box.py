@@ -13,7 +13,11 @@ from jaxsurr._jax.pytree import Record, is_concrete, namespace
 
 
 class Box(Record):
-    """Lower and upper limits of each input, both of shape (d,)."""
+    """Lower and upper limits of each input, both of shape (d,).
+
+    Examples:
+        >>> unit = js.models.Box.around(x).to_unit(x_new)
+    """
 
     lower: Array
     upper: Array

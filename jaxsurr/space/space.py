@@ -81,6 +81,10 @@ class Space:
 
     Raises:
         ValueError: for a declaration that makes no sense, with the input's name.
+
+    Examples:
+        >>> space = js.Space({"span": (8, 12), "alloy": js.space.categorical(["Al", "Ti"])})
+        >>> table = js.designs.latin_hypercube(space, 10, key=key)
     """
 
     def __init__(

@@ -223,20 +223,36 @@ def real(ends: Any) -> Real:
 
 
 def log(lower: float, upper: float) -> Real:
-    """A positive number that ranges over decades. Designs spread it, and models see it, by its logarithm."""
+    """A positive number that ranges over decades. Designs spread it, and models see it, by its logarithm.
+
+    Examples:
+        >>> space = js.Space({"viscosity": js.space.log(1e-6, 1e-2)})
+    """
     return Real(float(lower), float(upper), True)
 
 
 def integer(lower: int, upper: int) -> Integer:
-    """A whole number from `lower` to `upper`, both included."""
+    """A whole number from `lower` to `upper`, both included.
+
+    Examples:
+        >>> space = js.Space({"plies": js.space.integer(2, 12)})
+    """
     return Integer(float(lower), float(upper))
 
 
 def levels(values: Iterable[Any]) -> Discrete:
-    """One of some ordered values: numbers, such as sheet gauges; or text, from the lowest to the highest."""
+    """One of some ordered values: numbers, such as sheet gauges; or text, from the lowest to the highest.
+
+    Examples:
+        >>> space = js.Space({"gauge": js.space.levels([0.8, 1.0, 1.6])})
+    """
     return Discrete.of(values, True)
 
 
 def categorical(labels: Iterable[Any]) -> Discrete:
-    """One of some levels that have no order, such as materials. They may be text or numbers."""
+    """One of some levels that have no order, such as materials. They may be text or numbers.
+
+    Examples:
+        >>> space = js.Space({"alloy": js.space.categorical(["Al", "Ti"])})
+    """
     return Discrete.of(labels, False)

@@ -158,6 +158,9 @@ def fit(
     Returns:
         A model for `js.predict`, with `.kernel`, `.sigma2`, `.noise`, `.trend`, `.importance` and `.status`.
         Its predictions work under `jit`, `vmap` and `grad`; the fit does not.
+
+    Examples:
+        >>> model = js.vecchia.fit(x_new, [simulator(point) for point in x_new], anchors=0)
     """
     anchors = 0 if checks.is_zero(anchors) else max(checks.count("anchors", anchors), 2)
     runs, schema = checks.training(

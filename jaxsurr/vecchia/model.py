@@ -28,7 +28,11 @@ CHUNK = 256  # rows at a time
 
 
 class Vecchia(CrossValidated, Updatable):
-    """A model of many runs by the scaled Vecchia approximation. Print it for a summary."""
+    """A model of many runs by the scaled Vecchia approximation. Print it for a summary.
+
+    Examples:
+        >>> lengths = js.vecchia.fit(x_new, [simulator(point) for point in x_new], anchors=0).kernel.theta
+    """
 
     trend: Any  # the `Ensemble` of some of the runs, the anchors; or the `Linear` model of their mean
     anchors: Array | np.ndarray | None  # the row of each run of an `Ensemble`, in floating point; or None

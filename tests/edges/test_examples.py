@@ -62,7 +62,7 @@ def test_features_trained_through_reml_beat_the_plain_inputs():
 
 @pytest.mark.slow
 def test_calibration_finds_the_inputs_behind_the_measurements():
-    pytest.importorskip("blackjax")
+    pytest.importorskip("numpyro")
     names = example("calibration")
     mean, std = names["samples"].mean(0), names["samples"].std(0)
     assert (np.abs(mean - names["TRUTH"]) < 3 * std).all() and std.max() < 0.03
