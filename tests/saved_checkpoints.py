@@ -1,5 +1,9 @@
 """A loop of each kind, whose checkpoints are among the fixtures."""
 
+import json
+import sys
+from pathlib import Path
+
 import jax
 import numpy as np
 from helpers import X, Y
@@ -38,3 +42,20 @@ def answers(history):
         name: getattr(history, name).tolist() for name in ("x", "y", "constraints", "round", "feasible")
     }
     return arrays | {"failures": list(map(list, history.failures.items())), "best_y": history.best_y}
+
+
+def study(path):
+    """One with a space, named outputs, two solvers, and runs that are finished, failed and pending."""
+    space = js.Space({"span": js.space.log(1, 9), "alloy": js.space.categorical(["Al", "Ti"])})
+    outputs = {"mass": "minimize", "range": "maximize", "stress": (None, 2.0), "mesh": "record"}
+    return js.Study(space, outputs, key=KEY, path=path, budget=40, costs=[0.2, 1])
+
+
+if __name__ == "__main__":  # writes the fixtures of this release's format into a folder
+    jax.config.update("jax_enable_x64", True)
+    folder = Path(sys.argv[1])
+    found = {name: answers(loop(lambda f: f, 8, folder / f"{name}.json")) for name, loop in LOOPS.items()}
+    (folder / "answers.json").write_text(json.dumps(found) + "\n")
+    first, second, _ = (own := study(folder / "study.json")).ask(3)
+    own.tell(first.id, {"mass": 1.0, "range": 2.0, "stress": 0.5})
+    own.tell(second.id, failure="the mesher crashed")

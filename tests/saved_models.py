@@ -1,7 +1,7 @@
 """A small model of each kind, and all that a user can get from one.
 
-Under a release, `python tests/saved_models.py FOLDER` writes the fixtures that the folder lacks, and records
-the answers of each. It calls documented names alone, so it runs under every release.
+Under a release, `python tests/saved_models.py FOLDER [QUESTION ...]` writes the fixtures that the folder
+lacks, and records the answers of each. It calls documented names alone, so it runs under every release.
 """
 
 import json
@@ -227,7 +227,7 @@ if __name__ == "__main__":
         if not (path := Path(sys.argv[1]) / f"{name}.jaxsurr").exists():
             js.save(fit(), path)
         model, recorded = js.load(path, CUSTOM), {}
-        for question in QUESTIONS:
+        for question in sys.argv[2:] or QUESTIONS:
             with suppress(AttributeError, TypeError, ValueError):  # the model does not offer it
                 recorded[question] = answer(question, model)
         print(name, *recorded)

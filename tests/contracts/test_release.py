@@ -91,6 +91,17 @@ def test_a_checkpoint_of_format_1_goes_on_and_repeats_no_run(name, tmp_path):
     assert len(calls) == 2
 
 
+def test_the_checkpoints_of_format_2_give_their_recorded_runs(tmp_path):
+    for name, recorded in json.loads((FIXTURES / "checkpoints-2/answers.json").read_text()).items():
+        assert_same(
+            saved_checkpoints.answers(js.read_checkpoint(FIXTURES / f"checkpoints-2/{name}.json")),
+            recorded,
+            0,
+        )
+    study = saved_checkpoints.study(shutil.copy(FIXTURES / "checkpoints-2/study.json", tmp_path))
+    assert [trial.id for trial in study.pending] == [2] and study.table["range"][0] == 2
+
+
 def test_the_fixtures_of_the_release_are_untouched():
     files = sorted([*FIXTURES.glob("*-1/*"), FIXTURES / "manual-0.2.0.json"], key=lambda path: path.parts)
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()

@@ -1,12 +1,17 @@
 """The examples and the documentation's snippets run, as a user would run them."""
 
+import ast
+import doctest
+import inspect
 import json
 import re
 import runpy
 import shutil
+from functools import reduce
 from pathlib import Path
 
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -105,7 +110,7 @@ def test_the_readme_s_snippet():
 
 
 def test_the_tutorial_s_own_loop_is_kriging():
-    names = run_snippets(snippets_of(ROOT / "docs" / "building-blocks.md"))
+    names = run_snippets(snippets_of(ROOT / "docs/tutorials/building-blocks.md"))
     model, prediction = names["model"], names["prediction"]
     np.testing.assert_allclose(names["theta"], model.kernel.theta, rtol=1e-5)
     close(names["mean"], prediction.mean, 1e-6)
@@ -116,10 +121,11 @@ def test_the_tutorial_s_own_loop_is_kriging():
     assert names["landscape"].min() >= names["loss"](np.log(names["theta"]), names["y"])
 
 
-PAGES = {page.stem: snippets_of(page) for page in sorted(ROOT.glob("docs/*.md")) if snippets_of(page)}
-# The release's pages too, unless today's still begins with the same snippets.
+PAGES = {page.stem: snippets_of(page) for page in sorted(ROOT.glob("docs/**/*.md")) if snippets_of(page)}
+# The release's pages too, unless today's still have all their snippets.
+TODAY = {snippet for snippets in PAGES.values() for snippet in snippets}
 RELEASED = json.loads((FIXTURES / "manual-0.2.0.json").read_text(encoding="utf-8"))["snippets"]
-PAGES |= {f"{name}-0.2.0": old for name, old in RELEASED.items() if PAGES.get(name, [])[: len(old)] != old}
+PAGES |= {f"{name}-0.2.0": old for name, old in RELEASED.items() if not set(old) <= TODAY}
 
 
 @pytest.mark.slow
@@ -132,7 +138,7 @@ def test_the_snippets_of_a_page(page):
 @pytest.mark.slow
 def test_the_walk_through_ends_in_runs_that_can_be_built():
     shutil.copy(ROOT / "examples" / "beam_runs.csv", ".")
-    names, beam = run_snippets(snippets_of(ROOT / "docs" / "start.md")), example("beam")["beam"]
+    names, beam = run_snippets(snippets_of(ROOT / "docs/tutorials/start.md")), example("beam")["beam"]
     proposed, prediction = names["proposed"], js.predict(names["model"], names["proposed"])
     truth = pd.DataFrame([beam(**run) for run in proposed.to_dict("records")]).to_numpy()
     assert len(proposed) == 8 and proposed.plies.dtype.kind == "i" and Path("slices.png").exists()
@@ -150,15 +156,43 @@ def test_the_release_s_walk_through_on_the_building_energy_table(data_folder):
     assert Path("validation.png").exists()
 
 
-def test_the_api_reference_is_current_and_whole():
-    builder = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
-    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert page == builder["page"](), "run python docs/build_api.py"
-    assert [name for name in js.__all__ if not re.search(rf"^##+ `?js\.{name}\b", page, re.M)] == []
+MODULES = [name for name in js.__all__ if inspect.ismodule(getattr(js, name))] + [
+    "plot",
+    "sklearn",
+    "openmdao",
+]
+
+
+def docstring_examples(name):
+    """The code in the docstring of each public function and class of a module."""
+    module = js if name == "jaxsurr" else getattr(js, name)
+    values = {
+        each: getattr(module, each) for each in module.__all__ if module is not js or each not in MODULES
+    }
+    parse = doctest.DocTestParser().get_examples
+    return {each: "".join(line.source for line in parse(value.__doc__)) for each, value in values.items()}
+
+
+def test_every_public_name_is_in_the_reference_with_an_example():
+    for name in "jaxsurr", *MODULES:
+        page = (ROOT / f"docs/reference/api/{name}.md").read_text(encoding="utf-8")
+        for each, code in docstring_examples(name).items():
+            assert name != "jaxsurr" or re.search(rf"\b{each}\b", page), each
+            assert ast.parse(code).body, (name, each)
+            for path in re.findall(r"\bjs\.([\w.]+)", code):
+                reduce(getattr, path.split("."), js)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["jaxsurr", *MODULES])
+def test_the_examples_of_the_docstrings_run(name):
+    for code in docstring_examples(name).values():
+        run_snippets([*PAGES["index"], code])
+        plt.close("all")
 
 
 def test_the_links_of_the_docs_lead_somewhere():
-    for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
+    for page in ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md"):
         for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             path = page.parent / (target or page.name)
             assert path.exists(), (page.name, target)
