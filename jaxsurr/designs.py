@@ -22,6 +22,7 @@ from jaxsurr._jax import stages
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pytree import is_concrete, on_host
 from jaxsurr.space.box import Box
+from jaxsurr.space.regions import input_count
 from jaxsurr.space.sampling import seed_of, sobol_sequence
 from jaxsurr.space.space import Space
 from jaxsurr.space.variables import Discrete, is_category
@@ -48,7 +49,7 @@ _MOST_PROPOSALS = 10**8
 def _region(bounds: Bounds) -> tuple[Box | Space, int]:
     """A user's `bounds`, checked, and the number of inputs."""
     region = checks.as_space(bounds) or checks.whole_bounds(bounds, None)
-    return region, len(region.inputs if isinstance(region, Space) else region.lower)
+    return region, input_count(region)
 
 
 def _pattern(region: Box | Space, unit: np.ndarray) -> Points:

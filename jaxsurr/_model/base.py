@@ -185,6 +185,26 @@ class Model(Fitted):
         return _mse_reduction(self.cross_covariance(moments, reference), self.variance(x, moments, True))
 
 
+class Wrapper(Model):
+    """A model that is made from another, its field `base`, and by default takes these properties from it."""
+
+    @property
+    def _base(self) -> Model:
+        return self.base  # type: ignore[attr-defined]
+
+    @property
+    def extent(self) -> Box:
+        return self._base.extent
+
+    @property
+    def dof(self) -> Array | None:
+        return self._base.dof
+
+    @property
+    def width(self) -> int:
+        return self._base.width
+
+
 class HasRuns(Model):
     """A model that keeps its runs, as proposals, plots and `.importance` need.
 

@@ -9,12 +9,11 @@ import numpy as np
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress
-from jaxsurr._jax.pytree import on_host
 from jaxsurr._jax.threads import blas_threads_for
 from jaxsurr._model.base import Fitted, HasRuns, Model
 from jaxsurr._model.schema import Schema
 from jaxsurr.space.box import Box
-from jaxsurr.space.sampling import sobol_sequence
+from jaxsurr.space.regions import spread_points
 from jaxsurr.space.space import Space
 
 AnyFitted = TypeVar("AnyFitted", bound=Fitted)
@@ -56,13 +55,6 @@ def as_region(model: Model, bounds: Bounds | None) -> Box | Space:
     has_features = isinstance(model, HasRuns) and not model.takes_points
     schema = model.schema.around(model.runs) if has_features else model.schema  # type: ignore[attr-defined]
     return checks.space_for(bounds, schema, lambda: model.extent)
-
-
-def spread_points(region: Box | Space, count: int) -> np.ndarray:
-    """Encoded points (count, d) that follow a region's distributions, and are always the same."""
-    d = len(region.inputs if isinstance(region, Space) else region.lower)
-    unit = sobol_sequence(d, 0)((count, d))
-    return np.asarray(region.from_unit(unit) if isinstance(region, Space) else on_host(region).within(unit))
 
 
 def trial_points(model: Model) -> np.ndarray:

@@ -3,8 +3,7 @@
 from jax import Array
 
 from jaxsurr._jax.compile import jit
-from jaxsurr._model.base import Model, Moments
-from jaxsurr.space.box import Box
+from jaxsurr._model.base import Model, Moments, Wrapper
 
 BLOCK = 256  # points: those uses keep to this many, so that each program is compiled once
 
@@ -24,7 +23,7 @@ def _noise_variance(model: Model, x: Array, moments: Moments) -> Array:
     return model.noise_variance(x, moments)
 
 
-class Compiled(Model):
+class Compiled(Wrapper):
     """The `base` model."""
 
     base: Model
@@ -32,18 +31,6 @@ class Compiled(Model):
     @staticmethod
     def of(model: Model) -> "Compiled":
         return Compiled(model.schema, model.status, model)
-
-    @property
-    def extent(self) -> Box:
-        return self.base.extent
-
-    @property
-    def dof(self) -> Array | None:
-        return self.base.dof
-
-    @property
-    def width(self) -> int:
-        return self.base.width
 
     def mean(self, x: Array) -> Array:
         return self.base.means(x)

@@ -7,14 +7,14 @@ from jax import Array, lax
 
 from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import in_type
-from jaxsurr._model.base import HasRuns, Model, Moments
+from jaxsurr._model.base import HasRuns, Model, Moments, Wrapper
 from jaxsurr.space.box import Box
 from jaxsurr.space.encoding import Encoding
 
 M = TypeVar("M", bound=Model)
 
 
-class Encoded(HasRuns):
+class Encoded(Wrapper, HasRuns):
     """The `base` model, which works on features. Its `runs` are None if that has none.
 
     No run says anything of a level that none has. There the mean is that at the average of the other levels'
@@ -30,14 +30,6 @@ class Encoded(HasRuns):
     def extent(self) -> Box:
         features = self.base.extent
         return Box.around(self.encoding.points(jnp.stack([features.lower, features.upper])))
-
-    @property
-    def dof(self) -> Array | None:
-        return self.base.dof
-
-    @property
-    def width(self) -> int:
-        return self.base.width
 
     def pruned(self) -> Model:
         return self.replace(base=self.base.pruned())

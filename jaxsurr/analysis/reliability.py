@@ -18,6 +18,7 @@ from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import means_and_variances
 from jaxsurr.analysis.subset_simulation import Population, nested_events
 from jaxsurr.space.box import Box
+from jaxsurr.space.regions import points_in
 from jaxsurr.space.sampling import normal_to_unit, seed_of
 from jaxsurr.space.space import Space
 from jaxsurr.space.variables import is_category
@@ -33,8 +34,7 @@ _STARTS = 8  # of the search for the likeliest failures
 
 def from_normal(region: Box | Space, u: np.ndarray) -> np.ndarray:
     """Encoded points (m, d) that follow the inputs' distributions, if u is standard normal."""
-    unit = normal_to_unit(u)
-    return region.from_unit(unit) if isinstance(region, Space) else np.asarray(region.within(unit))
+    return points_in(region, normal_to_unit(u))
 
 
 def checked_event(threshold: ArrayLike, system: System) -> np.ndarray:

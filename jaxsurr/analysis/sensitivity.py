@@ -28,6 +28,7 @@ from jaxsurr._model.prediction import as_result
 from jaxsurr._model.schema import Schema
 from jaxsurr.chaos.model import Chaos
 from jaxsurr.space.box import Box
+from jaxsurr.space.regions import input_count, quantiles_of
 from jaxsurr.space.space import Space
 from jaxsurr.space.variables import Discrete
 
@@ -149,11 +150,10 @@ def _independent(model: Model, bounds: Bounds | None) -> Box | Space:
 
 def _samples(region: Box | Space, sets: int, count: int, key: Array, dtype: str) -> Array:
     """Sets of points (sets, count, d) that together are one Sobol sample, with every input independent."""
-    d = len(region.inputs if isinstance(region, Space) else region.lower)
+    d = input_count(region)
     cube: Any = np.zeros(sets * d, dtype), np.ones(sets * d, dtype)
-    unit = designs.sobol_in(Box(*cube), count, key, sets - 1).reshape(-1, d)
-    points: Any = region.marginals(unit) if isinstance(region, Space) else on_host(region).within(unit)
-    return points.astype(dtype).reshape(count, sets, d).swapaxes(0, 1)
+    unit: Any = designs.sobol_in(Box(*cube), count, key, sets - 1).reshape(-1, d)
+    return quantiles_of(region, unit).astype(dtype).reshape(count, sets, d).swapaxes(0, 1)
 
 
 @staged()

@@ -9,15 +9,15 @@ from scipy.special import ndtri
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress
-from jaxsurr._jax.pytree import Record, on_host, static
+from jaxsurr._jax.pytree import Record, static
 from jaxsurr._model import importance, text
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_region, as_regression_model, working
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import as_result
 from jaxsurr._model.schema import Schema
+from jaxsurr.space.regions import copula_of, quantiles_of
 from jaxsurr.space.sampling import normal_to_unit, seed_of, sobol_sequence
-from jaxsurr.space.space import Space
 
 _MOST_OUTPUTS = 2000
 _PARTS = 16  # of the sample, whose scatter gives its error
@@ -77,15 +77,12 @@ def shapley_effects(
             "Use js.sobol_indices, or fit the outputs that matter."
         )
     each = -(-checks.count("samples", samples) // (_PARTS * _ORDERS))
-    rng, copula = (
-        np.random.default_rng(seed_of(key)),
-        region.copula if isinstance(region, Space) else np.eye(d),
-    )
+    rng, copula = np.random.default_rng(seed_of(key)), copula_of(region)
     draw, parts = sobol_sequence(2 * d, seed_of(key)), []
 
     def response(scores: np.ndarray) -> np.ndarray:
         unit = normal_to_unit(scores.reshape(-1, d))
-        x: Any = region.marginals(unit) if isinstance(region, Space) else on_host(region).within(unit)
+        x = quantiles_of(region, unit)
         return np.asarray(seen.means(x.astype(model.schema.dtype)), float).reshape(*scores.shape[:2], -1)
 
     with working("Shapley effects", model.width):

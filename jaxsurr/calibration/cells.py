@@ -17,8 +17,8 @@ from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import on_host
-from jaxsurr._model.base import CrossValidated, Model, Moments, held_out
-from jaxsurr._model.boundary import as_regression_model, spread_points
+from jaxsurr._model.base import CrossValidated, Model, Moments, Wrapper, held_out
+from jaxsurr._model.boundary import as_regression_model
 from jaxsurr._model.correlated import CorrelatedOutputs, common_scale, error_modes, principal_axes
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.prediction import means_and_variances
@@ -26,10 +26,11 @@ from jaxsurr.calibration.likelihood import BIAS, NOISE, Discrepancy, Likelihood
 from jaxsurr.calibration.measurements import Measurements, Observed
 from jaxsurr.calibration.prior import region_of
 from jaxsurr.space.box import Box
+from jaxsurr.space.regions import spread_points
 from jaxsurr.space.space import Space
 
 _MOST_CELLS, _MOST_PER_SETTING = 512, 64
-_SURVEYED = 128  # points of the prior, at which the model's range and typical error are found
+_SAMPLED = 128  # points of the prior, at which the model's range and typical error are found
 _FEW_OUTPUTS = 3  # up to which the surrogate's error follows the inputs
 _SEARCHED, _BEST = 1024, 8  # points of the prior; and those of them at which it is otherwise held
 _WAVES = 16  # cosines, of which a discrepancy along a field is made
@@ -40,16 +41,12 @@ _INDEPENDENT = 0.1, 0.3  # the share of the error that is taken to be so: for fe
 _DIRECTION_COST = 3.5  # on its variance: for each direction in which it exceeds the noise, over the runs
 
 
-class Projected(Model):
+class Projected(Wrapper):
     """Linear combinations of any model's outputs, whose errors are each the mean of its standardised ones."""
 
     base: Model
     matrix: Array  # (k, p)
     weights: Array  # (k,): on the outputs' variances
-
-    @property
-    def extent(self) -> Box:
-        return self.base.extent
 
     def _spread(self, values: Array) -> Array:
         return jnp.repeat(dot(values, self.weights)[..., None], self.matrix.shape[1], -1)
@@ -104,19 +101,19 @@ def _at_settings(points: np.ndarray, known: np.ndarray, settings: np.ndarray) ->
     return np.where(known, settings[:, None], points[None]).reshape(-1, len(known))
 
 
-class _Survey(NamedTuple):
+class _OverPrior(NamedTuple):
     """The model over the prior, at each of the s settings."""
 
     fields: np.ndarray  # (s, m, k)
     variance: np.ndarray  # (k,): of its errors, on average
 
     @staticmethod
-    def of(model: Model, region: Box | Space, known: np.ndarray, settings: np.ndarray) -> "_Survey":
-        x = _at_settings(spread_points(region, count := max(_SURVEYED // len(settings), 24)), known, settings)
+    def of(model: Model, region: Box | Space, known: np.ndarray, settings: np.ndarray) -> "_OverPrior":
+        x = _at_settings(spread_points(region, count := max(_SAMPLED // len(settings), 24)), known, settings)
         mean, variance = means_and_variances(
             on_points(model), x.astype(model.schema.dtype), model.schema.noise.estimated
         )
-        return _Survey(
+        return _OverPrior(
             np.asarray(mean, float).reshape(len(settings), count, -1), np.asarray(variance, float).mean(0)
         )
 
@@ -127,11 +124,11 @@ class _Survey(NamedTuple):
         return std * (std > 1e-12 * np.abs(self.fields).max((0, 1)))
 
 
-def _projections(data: Measurements, survey: _Survey, moves: np.ndarray, count: int) -> tuple[Any, ...]:
+def _projections(data: Measurements, overview: _OverPrior, moves: np.ndarray, count: int) -> tuple[Any, ...]:
     """The cells' settings; the matrix (k, c) from outputs to cells; and `rest`, apart from the repeats."""
     places, blocks, squares, allowance = [], [], 0.0, 0.0
     for place, (mean, root, fields) in enumerate(
-        zip(data.mean, data.precision**0.5, survey.fields, strict=True)
+        zip(data.mean, data.precision**0.5, overview.fields, strict=True)
     ):
         centre = fields.mean(0)
         rows: Any = np.r_[(fields - centre) / len(fields) ** 0.5, moves] * root
@@ -139,7 +136,7 @@ def _projections(data: Measurements, survey: _Survey, moves: np.ndarray, count: 
         axes = np.linalg.qr(axes[axes.any(1)].T)[0]
         offset = (mean - centre) * root
         squares += np.sum((offset - axes @ (offset @ axes)) ** 2)
-        allowance += np.sum((rows - rows @ axes @ axes.T) ** 2) + np.sum(survey.variance * root**2)
+        allowance += np.sum((rows - rows @ axes @ axes.T) ** 2) + np.sum(overview.variance * root**2)
         places += [place] * axes.shape[1]
         blocks.append(axes * root[:, None])
     return np.array(places, int), np.hstack(blocks), squares, allowance
@@ -160,29 +157,31 @@ class _Cells(NamedTuple):
     allowance: float = 0.0
 
 
-def _of_outputs(model: Model, data: Measurements, survey: _Survey, modes: Any, bias: np.ndarray) -> _Cells:
+def _of_outputs(
+    model: Model, data: Measurements, overview: _OverPrior, modes: Any, bias: np.ndarray
+) -> _Cells:
     place, output = np.nonzero(data.precision)
-    factor, links = data.precision[place, output] ** 0.5, np.eye(len(survey.variance))[:, output]
+    factor, links = data.precision[place, output] ** 0.5, np.eye(len(overview.variance))[:, output]
     if modes is not None:
         links += (1 - _INDEPENDENT[0]) * (modes.T @ modes[:, output] - links)
-    target, typical = factor * data.mean[place, output], factor * survey.variance[output] ** 0.5
+    target, typical = factor * data.mean[place, output], factor * overview.variance[output] ** 0.5
     places, at_cells = np.stack([place, output]), bias[:, output] * factor
     return _Cells(on_points(model), places, factor, target, links[output], typical, at_cells, links)
 
 
 def _of_directions(
-    model: Model, data: Measurements, survey: _Survey, modes: Any, bias: np.ndarray, count: int
+    model: Model, data: Measurements, overview: _OverPrior, modes: Any, bias: np.ndarray, count: int
 ) -> _Cells:
     is_field, dtype = isinstance(model, CorrelatedOutputs), model.schema.dtype
-    std = np.asarray(model.typical_std) if is_field else survey.variance**0.5  # type: ignore[attr-defined]
+    std = np.asarray(model.typical_std) if is_field else overview.variance**0.5  # type: ignore[attr-defined]
     errors = np.zeros((0, len(std))) if modes is None else modes * std
-    place, matrix, *rest = _projections(data, survey, np.r_[errors, BIAS[0] * bias], count)
+    place, matrix, *rest = _projections(data, overview, np.r_[errors, BIAS[0] * bias], count)
     errors, own, ones = errors @ matrix, matrix * std[:, None], np.ones(len(place))
     pattern = errors.T @ errors + (1 if modes is None else _INDEPENDENT[1]) * own.T @ own
     if is_field:
         view = on_points(model.projected(matrix.astype(dtype)))  # type: ignore[attr-defined]
     else:
-        weights = 1 / (len(std) * survey.variance + np.finfo(dtype).tiny)
+        weights = 1 / (len(std) * overview.variance + np.finfo(dtype).tiny)
         view = Projected(
             model.schema, model.status, on_points(model), matrix.astype(dtype), weights.astype(dtype)
         )
@@ -234,14 +233,14 @@ def likelihood_of(
             "Pass noise=, the variance of a measurement."
         )
     region = region_of(model, bounds, given.known)
-    survey, modes = _Survey.of(model, region, given.known, given.settings), _error_modes(model)
-    scale = common_scale(survey.std)  # type: ignore[arg-type]
+    overview, modes = _OverPrior.of(model, region, given.known, given.settings), _error_modes(model)
+    scale = common_scale(overview.std)  # type: ignore[arg-type]
     data = Measurements.of(given, noise, schema, scale)
     bias = _bias_modes(schema.output_shape, scale) if discrepancy else np.zeros((0, len(scale)))
     if len(scale) <= (each := int(np.clip(_MOST_CELLS // len(data.settings), 4, _MOST_PER_SETTING))):
-        cells = _of_outputs(model, data, survey, modes, bias)
+        cells = _of_outputs(model, data, overview, modes, bias)
     else:
-        cells = _of_directions(model, data, survey, modes, bias, each)
+        cells = _of_directions(model, data, overview, modes, bias, each)
     if not len(cells.target):
         raise ValueError(
             "the model's response is constant in all that was measured, so it cannot be calibrated"

@@ -13,10 +13,11 @@ from scipy.special import ndtr
 from jaxsurr import factors
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax.numerics import dot
-from jaxsurr._jax.pytree import Record, on_host
+from jaxsurr._jax.pytree import Record
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_region
 from jaxsurr.space.box import Box
+from jaxsurr.space.regions import copula_of, quantiles_of
 from jaxsurr.space.space import Space
 
 _UNIT = ndtr(np.linspace(-6, 6, 2401))  # the probabilities at which each input's quantiles are tabulated
@@ -47,12 +48,9 @@ class Prior(Record):
 
     @staticmethod
     def of(region: Box | Space, unknown: np.ndarray, dtype: str) -> "Prior":
-        unit: Any = np.tile(np.r_[0, _UNIT[1:-1], 1][:, None], len(unknown))
-        if isinstance(region, Space):
-            table, copula = region.marginals(np.tile(_UNIT[:, None], len(unknown))), region.copula
-            discrete = np.array([not each.continuous for each in region.inputs.values()])
-        else:
-            table, copula, discrete = on_host(region).within(unit), np.eye(len(unknown)), 0 * unknown  # type: ignore[assignment]
+        unit, inputs = np.tile(_UNIT[:, None], len(unknown)), getattr(region, "inputs", {}).values()
+        discrete = np.array([not each.continuous for each in inputs] or 0 * unknown)
+        table, copula = quantiles_of(region, unit), copula_of(region)
         fields: Any = (
             table.T[unknown],
             discrete[unknown],

@@ -114,20 +114,29 @@ class Minimisation(Adaptive):
             self.model = self.labelled(model)
         return model
 
+    def _criterion(self, left: float, noisy: bool | None) -> Improvement:
+        # What is learned in the last quarter of the budget has less and less time to pay off.
+        boldness = np.clip(4 * left / self.budget, 0.1, 1) if self.budget < np.inf else 1
+        boldness *= 1.0 if noisy else _BOLDNESS
+        kind = NoisyFront if noisy and len(self.signs) > 1 else Improvement
+        return kind(np.array(boldness), np.array(float(noisy is not False)), len(self.signs), self.reference)
+
+    def _focus(self, table: Table, posed: _Posed, losses: np.ndarray) -> tuple[Brief, np.ndarray]:
+        """Where to search, and the rows to model: with many inputs, only those about the best run."""
+        brief, rows = self.brief, np.flatnonzero(posed.usable)
+        if len(self.signs) > 1 or np.isinf(losses).all() or not has_many_inputs(brief):
+            return brief, rows
+        region = trust_region(brief, table.x, losses, table.column("round") > 0)
+        return region, rows[nearby(brief, table.x[rows], losses[rows])]
+
     def chosen(self, ledger: Ledger, table: Table, count: int, key: Array) -> Plan:
         brief, posed, objectives = self.brief, self._posed(table), len(self.signs)
         pending, left, noisy = ledger.points(ledger.pending), self.left(ledger), self._is_noisy(table)
         if posed.barred.all():
             return brief.in_gaps(count, key, np.r_[table.x, pending]), -1
         counted = ~posed.barred & (table.column("solver") == -1) & (posed.values[:, objectives:] <= 0).all(1)
-        losses, region, rows = (
-            np.where(counted, posed.values[:, 0], np.inf),
-            brief,
-            np.flatnonzero(posed.usable),
-        )
-        if objectives == 1 and counted.any() and has_many_inputs(brief):
-            region = trust_region(brief, table.x, losses, table.column("round") > 0)
-            rows = rows[nearby(brief, table.x[rows], losses[rows])]
+        losses = np.where(counted, posed.values[:, 0], np.inf)
+        region, rows = self._focus(table, posed, losses)
         fitted, last = self._fitted(table, posed, rows), left < (count + 1) * (brief.costs or [1])[-1]
         repeated = self._check_on_noise(table, fitted, losses, pending, last)
         if len(repeated) == count:
@@ -135,26 +144,15 @@ class Minimisation(Adaptive):
 
         model = solvers.Costliest.of(fitted, self.space) if brief.costs else fitted
         others = count - len(repeated), key, np.r_[pending, repeated], table.x[posed.barred]
-        # What is learned in the last quarter of the budget has less and less time to pay off.
-        boldness = np.clip(4 * left / self.budget, 0.1, 1) if self.budget < np.inf else 1
-        boldness *= 1.0 if noisy else _BOLDNESS
-        criterion = (NoisyFront if noisy and objectives > 1 else Improvement)(
-            np.array(boldness), np.array(float(noisy is not False)), objectives, self.reference
-        )
-        points, x = (
-            self.proposed(Request(model, criterion, None, 0.0 if noisy else FROM_RUNS), region, *others),
-            table.x[rows],
-        )
+        criterion, x = self._criterion(left, noisy), table.x[rows]
+        points = self.proposed(Request(model, criterion, None, 0.0 if noisy else FROM_RUNS), region, *others)
+        may_stall = len(points) and not (noisy or brief.costs)
         if noisy and objectives == 1:
             distances = brief.distances(points, x)
             points = np.where(distances.min(1, keepdims=True) < _REPLICATE, x[distances.argmin(1)], points)
-        elif (
-            len(points)
-            and not (noisy or brief.costs)
-            and (
-                self._splits_hairs(points[0], table, posed.barred)
-                or self._is_futile(model, points[0], x, posed.values[counted])
-            )
+        elif may_stall and (
+            self._splits_hairs(points[0], table, posed.barred)
+            or self._is_futile(model, points[0], x, posed.values[counted])
         ):
             bolder = Request(model, criterion.replace(boldness=np.array(2.0)), None, _ELSEWHERE)
             points = elsewhere if len(elsewhere := self.proposed(bolder, brief, *others)) else points

@@ -56,7 +56,7 @@ from jaxsurr.space.space import Constraint, Space
 from jaxsurr.stochastic import Stochastic
 from jaxsurr.vecchia.leaves import Leaves
 from jaxsurr.vecchia.model import Vecchia
-from jaxsurr.vecchia.predictor import Calibration, LocalKriging
+from jaxsurr.vecchia.predictor import LocalKriging, VarianceFactors
 
 
 class Declaration(NamedTuple):
@@ -175,7 +175,7 @@ TAGS = {
     "stochastic": Declaration(Stochastic, f"{_MODEL} response log_variance replicates"),
     "vecchia": Declaration(Vecchia, f"{_MODEL} trend anchors residuals checked"),
     "vecchia.calibration": Declaration(
-        Calibration, "factor widening error_range2 checked_distance2 ramp unchecked_trend"
+        VarianceFactors, "factor widening error_range2 checked_distance2 ramp unchecked_trend"
     ),
     "vecchia.leaves": Declaration(Leaves, "rows points lower upper oversampling"),
     "vecchia.local": Declaration(

@@ -13,7 +13,7 @@ from jaxsurr._jax.pytree import PyTree
 from jaxsurr._model.padding import capacity
 from jaxsurr._model.status import Code
 from jaxsurr.vecchia.model import CHUNK, Vecchia
-from jaxsurr.vecchia.predictor import Calibration
+from jaxsurr.vecchia.predictor import VarianceFactors
 
 _CHECKED = 4000  # runs, whose errors are measured
 _FEWEST = 20  # errors, from which to tell their 95% quantile
@@ -34,7 +34,7 @@ def _left_out(model: Vecchia, rows: Array, mesh: Mesh | None) -> tuple[Array, ..
 
 
 def _widening(ratios: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """`Calibration.widening`, from the factor that each run's variance would need to hold its error.
+    """`VarianceFactors.widening`, from the factor that each run's variance would need to hold its error.
 
     The runs of a dense cluster outvote the others, though most of the box lies among those. So the factor
     at a gap is the one that the most isolated runs need, of which half lie beyond that gap.
@@ -53,7 +53,7 @@ def calibrated(model: Vecchia, shuffled: np.ndarray, mesh: Mesh | None) -> Vecch
     ones, least = np.ones(y.shape[1], y.dtype), np.finfo(y.dtype).eps ** 2
 
     def scaled(*fields: Any) -> tuple[Vecchia, list[np.ndarray]]:
-        calibration = Calibration(*(field.astype(y.dtype) for field in fields))
+        calibration = VarianceFactors(*(field.astype(y.dtype) for field in fields))
         result = model.replace(residuals=model.residuals.replace(calibration=calibration))
         return result, [
             np.asarray(values)[: len(rows)] for values in on_mesh(_left_out, mesh, result, all_rows)

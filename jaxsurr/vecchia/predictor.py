@@ -33,7 +33,7 @@ class LocalMoments(NamedTuple):
     nearest_distance2: Array  # (m, 2): the squared distance to the nearest run, in lengths and in box widths
 
 
-class Calibration(Record):
+class VarianceFactors(Record):
     """How the variances are scaled, so that the intervals hold the leave-one-out errors."""
 
     factor: Array  # on all the variances
@@ -75,7 +75,7 @@ class LocalKriging(Record):
     pooling: float = static(default=_POOLING)
     # A fit fills these in last.
     leaves: Any = None  # the `Leaves` of the runs, in lengths
-    calibration: Any = None  # a `Calibration`
+    calibration: Any = None  # a `VarianceFactors`
 
     def _kernel_inputs(self, x: Array) -> Array:
         return self.box.hold_constants(x) if self.ignores_constant_inputs else x
