@@ -87,7 +87,8 @@ def with_a_polynomial_and_an_outlier():
 
 
 def waves_of(x):
-    return np.cos(np.outer(1 + x @ [1.0, 0.3], np.linspace(0, 2, 6))).reshape(-1, 2, 3)
+    """A field that is rough enough for its errors to be well above rounding."""
+    return np.cos(np.outer(1 + np.abs(x - 0.4) @ [1.0, 0.7], np.linspace(0, 2, 6))).reshape(-1, 2, 3)
 
 
 # What only later releases can fit. Their files are in models-2.

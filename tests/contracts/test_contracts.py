@@ -119,8 +119,13 @@ def cases(refused):
             and name not in ("outlier", "multifidelity", "vecchia-outputs", "stochastic", "field")
         )
 
+    def marks(name, verb):
+        if (name, verb) in (("field", "update"), ("field", "full_cov"), ("outlier", "update")):
+            return [pytest.mark.long]
+        return [pytest.mark.slow] * (not is_quick(name, verb))
+
     return [
-        pytest.param(name, verb, marks=[pytest.mark.slow] * (not is_quick(name, verb)))
+        pytest.param(name, verb, marks=marks(name, verb))
         for name in MODELS
         for verb in VERBS
         if is_refused(name, verb) == refused

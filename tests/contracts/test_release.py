@@ -63,7 +63,7 @@ def test_a_model_of_format_1_gives_its_recorded_answers(name, question):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.long] * (name in KINDS and name != "fit"))
+        pytest.param(name, marks=[pytest.mark.long] * (name in KINDS and name != "fit" or "fidel" in name))
         for name in KINDS | LATER_KINDS
     ],
 )

@@ -23,12 +23,16 @@ from jaxsurr._model.base import Fitted
 
 ROOT = Path(__file__).parents[2]
 MARKS = dict.fromkeys(["more_than_runs", "noisy_queue", "hyperparameters", "piecewise"], pytest.mark.slow)
-MARKS["wing"] = pytest.mark.long
+MARKS |= dict.fromkeys(["wing", "truss", "rod", "studies", "large"], pytest.mark.long)
 EXAMPLES = [
     pytest.param(path, marks=MARKS.get(path.stem, ()), id=path.stem)
     for path in sorted(ROOT.glob("examples/*.py"))
     if "savefig" in path.read_text(encoding="utf-8")
 ]
+
+
+def with_marks(names):
+    return [pytest.param(name, marks=MARKS.get(name, ())) for name in names]
 
 
 @pytest.fixture(autouse=True)
@@ -81,8 +85,9 @@ def test_an_exported_predictor_runs_without_the_package():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs_and_draws(path, monkeypatch):
+@pytest.mark.parametrize("name", with_marks(path.stem for path in sorted(ROOT.glob("examples/*.ipynb"))))
+def test_a_notebook_runs_and_draws(name, monkeypatch):
+    path = ROOT / "examples" / f"{name}.ipynb"
     monkeypatch.delenv("MPLBACKEND")
     nbformat, nbclient = pytest.importorskip("nbformat"), pytest.importorskip("nbclient")
     notebook = nbformat.read(path, 4)
@@ -129,7 +134,7 @@ PAGES |= {f"{name}-0.2.0": old for name, old in RELEASED.items() if not set(old)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if page != "start"])
+@pytest.mark.parametrize("page", with_marks(page for page in PAGES if page != "start"))
 def test_the_snippets_of_a_page(page):
     pd.DataFrame({"span": X[:, 0], "sweep": X[:, 1], "load": Y}).to_csv("runs.csv", index=False)
     run_snippets(PAGES[page], jax=jax, js=js, np=np)
@@ -145,7 +150,7 @@ def test_the_walk_through_ends_in_runs_that_can_be_built():
     assert np.mean(np.abs(prediction.mean - truth) < 2.5 * prediction.std) > 0.8
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_release_s_walk_through_on_the_building_energy_table(data_folder):
     table = pd.read_csv(data_folder / "energy.csv").rename(columns={"heating_load": "load"})
     table.to_csv("runs.csv", index=False)

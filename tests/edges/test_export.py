@@ -42,6 +42,7 @@ def test_onnx_runtime_alone_predicts_as_the_model_does(name, tmp_path):
     np.testing.assert_allclose(std, expected.std, 0.01)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_exported_is_refused_and_a_wrong_file_is_not_written(tmp_path, monkeypatch):
     for name, kind in ("vecchia", "Vecchia"), ("classifier", "Classifier"):
         with pytest.raises(TypeError, match=kind):
@@ -83,6 +84,7 @@ def test_a_float64_model_works_in_a_float32_program(tmp_path):
         js.export.float32(js.kriging.fit(X + 1e5, Y))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trained", ["by OpenMDAO", "before"])
 def test_openmdao_finds_a_constrained_optimum_with_exact_derivatives(trained, tmp_path):
     import openmdao.api as om

@@ -208,7 +208,7 @@ def test_an_interrupted_batch_keeps_the_runs_that_finish_after_it(tmp_path):
     assert len(result.x) == len(finished) == len(js.read_checkpoint(tmp_path / "runs").x) >= 1
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_hundred_steps_on_ackley_finish():
     def ackley(x):
         return 20 + np.e - 20 * np.exp(-0.2 * np.sqrt(np.mean(x**2))) - np.exp(np.mean(np.cos(2 * np.pi * x)))

@@ -21,6 +21,7 @@ def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_a_regressor_is_js_fit_with_the_names_of_its_features():
     regressor = pickle.loads(pickle.dumps(Regressor().fit(pd.DataFrame(X, columns=["a", "b"]), Y)))
     new, expected = pd.DataFrame(X_NEW, columns=["a", "b"]), js.predict(js.fit(X, Y), X_NEW)

@@ -27,6 +27,7 @@ def floored(x):
     return np.maximum(x[:, 0] + x[:, 1] * x[:, 2] - 0.7, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "ratio"), [(additive, 0.4), (power_law, 0.1), (ridge, 0.1), (floored, 1.0)]
 )
@@ -141,7 +142,7 @@ def test_several_outputs_are_fitted_one_by_one():
     close(grown.y[-1], [1.5, 0.0])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_many_runs_and_a_few_among_many_masked_rows():
     x = halton(430, 4)
     few = js.predict(js.fit(X, additive(X)), X_NEW)

@@ -50,6 +50,7 @@ def test_draws_look_like_the_true_errors_and_have_the_stated_covariance(model):
     assert np.mean(((js.predict(model, X_NEW).mean - TRUTH) @ weights) ** 2 < 1.96**2 * variance) > 0.9
 
 
+@pytest.mark.slow
 def test_units_and_shapes_cost_little():
     def errors(units):
         y, truth = (np.stack([ringing(x), ringing(x[:, ::-1])], 1) * units for x in (RUNS, X_NEW))
@@ -76,6 +77,7 @@ def test_masked_rows_and_bad_input(model):
         js.multifidelity.fit([RUNS, X], [ringing(RUNS), ringing(X)[:, ::2]])
 
 
+@pytest.mark.slow
 def test_summaries_of_many_outputs_take_one_screen(model):
     assert len(str(model).splitlines()) < 28 and "constant outputs     1" in str(model)
     assert len(str(js.fit(X, ringing(X)[:, ::4])).splitlines()) < 28
@@ -134,7 +136,7 @@ def test_a_fit_goes_through_jit_and_grad():
     close(np.vdot(gradient, direction), slope(predicted, y, direction, 1e-4), 0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_power_spectra(data_folder):
     low, high, test = (pd.read_csv(data_folder / f"power_{part}.csv") for part in ("low", "high", "test"))
     model = js.multifidelity.fit(

@@ -54,6 +54,7 @@ def test_dicekriging_with_noise(reference, index):
     close(js.predict(model, case["X_new"]).std, case["sd"], 1e-8)
 
 
+@pytest.mark.slow
 def test_the_default_learns_the_noise_from_one_to_three_replicates():
     x, y = replicate(halton(40), np.resize([1, 2, 3], 40))
     model = js.stochastic.fit(pd.DataFrame(x, columns=["load", "rate"]), y)

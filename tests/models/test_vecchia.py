@@ -134,6 +134,7 @@ def test_cross_validation_tells_the_truth():
     assert error(halves.mean, y) > 0.2 and np.median(halves.std) > 0.1
 
 
+@pytest.mark.slow
 def test_noise_is_found_and_averaged_over_all_the_runs():
     model = js.fit(MANY, base_function(MANY) + NOISE, progress=False)
     assert 0.18 < model.noise**0.5 < 0.22
@@ -204,6 +205,7 @@ def test_update_takes_in_new_runs():
         js.update(model, MANY[7], 100.0)
 
 
+@pytest.mark.slow
 def test_predictions_compose_and_the_fit_says_that_it_does_not():
     model, direction = anchored(), np.array([0.6, -0.8])
     moments = jax.jit(jax.value_and_grad(lambda x: js.predict(model, x).mean + js.predict(model, x).std))
@@ -216,7 +218,7 @@ def test_predictions_compose_and_the_fit_says_that_it_does_not():
         jax.jit(js.vecchia.fit)(X, Y)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_several_outputs_with_known_noise_in_float32():
     truth = np.c_[wavy(X_NEW), 100 * base_function(X_NEW)]
     y, noise = np.c_[wavy(MANY), 100 * (base_function(MANY) + NOISE)], np.tile([0.0, 400.0], (590, 1))
@@ -232,7 +234,7 @@ def test_several_outputs_with_known_noise_in_float32():
     assert js.update(model, X_NEW[:2], truth[:2], noise=noise[:2]).y.shape == (592, 2)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_no_jump_for_the_worse_where_js_fit_starts_to_approximate(monkeypatch):
     monkeypatch.undo()
 
