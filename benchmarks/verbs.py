@@ -31,6 +31,8 @@ def fits(js, runs, inputs):
         "js.fit": partial(js.fit, x, y, progress=False),
         "kriging": partial(js.kriging.fit, x, y),
         "linear": partial(js.linear.fit, x, y, js.bases.legendre(2)),
+        "chaos": partial(js.chaos.fit, x, y),
+        "field (1,000 outputs)": partial(js.fields.fit, x, np.sin(np.outer(y, np.linspace(0.5, 1, 1000)))),
         "stochastic": partial(js.stochastic.fit, np.repeat(x, 3, 0), scattered),
         "multi-fidelity": partial(js.multifidelity.fit, [x, few], [y / 2 + x[:, 0], response(few)]),
         "gradients": partial(js.gradients.fit, few, response(few), slopes),
@@ -65,15 +67,17 @@ def measure(name, runs, inputs):
     predict = js.classification.predict_proba if name == "classification" else js.predict
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "model")
+        new = js.predict_mean(model, points[:1]) if name.startswith("field") else response(points[:1])
+        goal = "explore" if name.startswith("field") else "minimize"
         calls = (
             lambda: str(model),
             lambda: predict(model, points),
             lambda: js.loo(model),
-            lambda: js.update(model, points[:1], response(points[:1])),
+            lambda: js.update(model, points[:1], new),
             lambda: js.sobol_indices(model, key=key),
             lambda: js.main_effects(model, key=key),
             lambda: js.draws.paths(model, 8, key=key)(points[:1000]),
-            lambda: js.propose(model, count=2, key=key, goal="minimize"),
+            lambda: js.propose(model, count=2, key=key, goal=goal),
             lambda: (js.save(model, file), js.load(file)),
         )
         times = [(first, warm)]

@@ -15,15 +15,17 @@ from numpy.typing import ArrayLike
 from jaxsurr import _checks as checks
 from jaxsurr import kriging
 from jaxsurr._jax import progress
+from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import eps, matmul
 from jaxsurr._jax.pytree import is_eager, namespace, on_host
 from jaxsurr._jax.stages import staged
 from jaxsurr._model.boundary import fitting, raise_or_attach_schema
+from jaxsurr._model.cleaning import clean_runs
 from jaxsurr._model.correlated import common_scale, error_modes, principal_directions
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.padding import padded
 from jaxsurr._model.schema import Schema
-from jaxsurr._model.status import Code
+from jaxsurr._model.status import Code, Status
 from jaxsurr.ensemble.calibration import few_runs_inflation
 from jaxsurr.fields import components
 from jaxsurr.fields.components import FEW_OUTPUTS, MOST_PRINCIPAL, Components
@@ -122,13 +124,22 @@ def _shared_kernel(runs: Runs, y: Array, tol: Array | None) -> tuple[Smoother, A
     return smoother, *on_host(held)  # type: ignore[return-value]
 
 
+@jit(once=True)
+def _distinct(column: Runs) -> Array:
+    """The mask (n,) without the rows that only repeat another, which would pass for perfect predictions."""
+    return clean_runs(column, Status.clean(column.y.dtype), False)[0].mask
+
+
 @staged("schema")
 def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
     given, y = on_host((given, y))
     xp = np if is_eager(given, y) else jax.numpy
-    runs = jax.tree.map(xp.asarray, given.replace(x=given.sites))
+    y, weights = xp.asarray(y), np.cos(np.arange(y.shape[1], dtype=y.dtype) ** 2)
+    signature = xp.where(given.mask > 0, matmul(y, weights), 0)
+    distinct = on_host(_distinct(Runs(given.sites, signature, 0 * given.mask, given.mask)))
+    runs = jax.tree.map(xp.asarray, given.replace(x=given.sites, mask=distinct))
     mask, rows, used = runs.mask, runs.mask.sum(), runs.mask[:, None] > 0
-    first = xp.asarray(y)[mask.argmax()]  # whose removal leaves a constant output at exactly zero
+    first = y[mask.argmax()]  # whose removal leaves a constant output at exactly zero
     y = xp.where(used, y - first[None], 0)
     y -= (mean := y.sum(0) / rows)[None] * used
     peak = xp.maximum(y.max(0), -y.min(0))

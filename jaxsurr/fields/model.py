@@ -88,7 +88,8 @@ class Field(CorrelatedOutputs, CrossValidated, Updatable):
     def held_out(self, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
         below = [field.latent.moments(self.sites)[:2] for field, _ in self._levels()[:-1]]
         features, sources = zip(*below, self.latent.held_out(folds, noisy), strict=True)
-        return self._mean(list(features)), self._variance(list(sources))
+        repeats = self.latent.components.runs.mask[:, None] == 0
+        return jnp.where(repeats, self.runs.y, self._mean(list(features))), self._variance(list(sources))
 
     def projected(self, matrix: Array) -> Projection:
         schema, levels = self.schema.with_outputs(matrix.shape[1]), on_host(self)._levels()

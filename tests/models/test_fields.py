@@ -62,13 +62,15 @@ def test_units_and_shapes_cost_little():
         assert np.all(errors(units).std((0, 2)) < 1.4 * same.std((0, 2)))
 
 
-def test_masked_rows_and_bad_input(model):
+def test_masked_and_repeated_rows_and_bad_input(model):
     x, y = np.r_[RUNS, X_NEW[:1]], np.r_[ringing(RUNS), np.full((1, 80), np.nan)]
     with pytest.raises(ValueError, match="NaN or infinite in row 24"):
         js.fields.fit(x, y)
     close(
         js.predict(js.fields.fit(x, y, mask=np.isfinite(y)), X_NEW).mean, js.predict(model, X_NEW).mean, 1e-6
     )
+    repeated = js.fields.fit(np.r_[RUNS, RUNS[:4]], ringing(np.r_[RUNS, RUNS[:4]]))
+    close(js.predict(repeated, X_NEW).mean, js.predict(model, X_NEW).mean, 1e-4)
     with pytest.raises(ValueError, match="For one output, use js.fit"):
         js.fields.fit(RUNS, RUNS[:, 0])
     with pytest.raises(ValueError, match="use js.fields.fit"):
