@@ -83,17 +83,16 @@ def time_size(count):
     y = np.empty((len(x), count))
     for row, (a, b, c, d, e) in zip(y, x, strict=True):
         row[:] = (1 + a) * np.exp(-(0.1 + b / 2) * t) * np.cos((2 + 1.5 * c) * t + e) + d * np.tanh(t)
-    first, warm, model = timed(lambda: jax.block_until_ready(js.fields.fit(x, y)), 0)
-    predicting = timed(lambda: js.predict(model, x[:100]), 0)[1]
-    return model.components, f"{first:.1f}", f"{warm:.1f}", f"{predicting:.2f}", peak_memory()
+    start, model = time.perf_counter(), jax.block_until_ready(js.fields.fit(x, y))
+    spent, predicting = time.perf_counter() - start, timed(lambda: js.predict(model, x[:100]), 0)[1]
+    return model.components, f"{spent:.1f}", f"{predicting:.2f}", peak_memory()
 
 
 def size():
     print_row(
         "Outputs",
         "Components",
-        "First fit (s)",
-        "Warm fit (s)",
+        "Fit (s)",
         "100 points (s)",
         "Peak memory (GiB)",
         header=True,

@@ -22,6 +22,8 @@ def padded(rows: T) -> T:
         return rows
 
     def pad(leaf: np.ndarray) -> np.ndarray:
+        if type(leaf) is np.ndarray and len(leaf) == capacity(len(leaf)):  # which may be a large field
+            return leaf
         return np.concatenate(
             [leaf, np.zeros((capacity(len(leaf)) - len(leaf), *leaf.shape[1:]), leaf.dtype)]
         )

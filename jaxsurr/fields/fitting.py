@@ -166,22 +166,27 @@ def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
     floor = (1 - trust**2) * (variance * mask).sum() / rows
     variance = trust**2 * variance + floor
     size = max(_CHUNK // len(y), 1) if xp is np else count
-    chunks = (
+    chunks = [
         _outputs(y[:, j : j + size], mask, views, (weights, variance), trust) for j in range(0, count, size)
-    )
-    loadings, variances, direct, errors, typical = (
-        xp.concatenate(each, -1) for each in zip(*chunks, strict=True)
-    )
+    ]
+    # Each array of y's size goes as soon as it has served.
+    parts = list(zip(*chunks, strict=True))
+    del y, chunks
+    typical, errors = (xp.concatenate(parts.pop(), -1) for _ in range(2))
+    largest = xp.maximum(errors.max(1), -errors.min(1)) * mask * (_EXTREMES + _SELECTION_COST / rows)
+    modes = jax.device_put(error_modes(errors))
+    del errors
+    direct, variances, loadings = (xp.concatenate(parts.pop(), -1) for _ in range(3))
     loadings *= std[None]
     models = components.joined([model for kind in kinds for model in kind.models], schema)
     status = models.status.flag(~xp.isfinite(std.sum()), Code.BAD_VALUES) if xp is not np else models.status
     field: Any = (
-        *(schema, status, given, error_modes(errors), typical * std, scale),
+        *(schema, status, given, modes, typical * std, scale),
         Latent(models, smoother, trust, floor),
         status.or_nan(first + mean),
         *(loadings, variances * std[None] ** 2, direct),
         xp.concatenate([kind.analysis for kind in kinds], 1) / scale[:, None],
-        xp.maximum(errors.max(1), -errors.min(1)) * mask * (_EXTREMES + _SELECTION_COST / rows),
+        largest,
     )
     return jax.device_put(Field(*field))
 
