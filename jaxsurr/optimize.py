@@ -262,7 +262,7 @@ def minimize(
         optimizer: an optax optimiser, or None for L-BFGS.
 
     Examples:
-        >>> starts, limits = np.zeros((1, 2)), np.array([[-1.0, 1.0]] * 2)
+        >>> starts, limits = np.zeros((1, 1, 2)), np.array([[-1.0, 1.0]] * 2)
         >>> found = js.optimize.minimize(lambda t, aim: ((t - aim) ** 2).sum(), x[0], starts, limits)
     """
     data, starts, bounds = owned(data), as_array(starts), as_array(bounds)

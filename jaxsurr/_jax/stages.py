@@ -59,11 +59,15 @@ def scan(step: Callable[[S, PyTree], tuple[S, T]], state: S, rows: PyTree) -> tu
     return state, stack(results)
 
 
+def transposable(results: T) -> T:
+    """A scan's results behind a barrier: jax 0.10 cannot transpose a cotangent that is a symbolic zero."""
+    return results if is_concrete(results) else jax.tree.map(lax.optimization_barrier, results)
+
+
 def each(function: Callable[[PyTree], T], rows: PyTree) -> T:
     """`lax.map`."""
     if not is_eager(rows):
-        # jax 0.10 cannot transpose a scan whose cotangent is a symbolic zero. A barrier makes it an array.
-        return jax.tree.map(lax.optimization_barrier, batching.map_rows(function, rows))
+        return transposable(batching.map_rows(function, rows))
     return scan(lambda _, one: (None, function(one)), None, rows)[1]
 
 

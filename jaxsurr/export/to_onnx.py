@@ -94,9 +94,9 @@ def onnx(model: Model, path: str | os.PathLike[str], noisy: bool = False) -> Non
     with working("Exporting", 0):
         try:
             contents = serialised(on_points(model), bool(noisy), _metadata(model, bool(noisy)))
-        except Exception as error:  # the converter has no one kind of its own
+        except NotImplementedError as error:
             raise TypeError(
-                f"this {name} model cannot be exported, since jax2onnx cannot convert it: {error}"
+                f"this {name} model cannot be exported, since it uses the operation {error}"
             ) from error
         _check(contents, model, bool(noisy))
     write_atomically(Path(path).expanduser(), contents)

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurr import ensemble
-from jaxsurr._jax import progress
+from jaxsurr._jax import progress, stages
 from jaxsurr._jax.numerics import eps, matmul
 from jaxsurr._jax.pytree import is_eager, namespace, on_host
 from jaxsurr._model.base import held_out
@@ -56,7 +56,7 @@ def _fitted(runs: Runs, schema: Schema, scores: Array, tol: Array | None) -> tup
     """The model of some scores (n, r), and its held-out means and variances."""
     columns = runs.replace(y=scores, noise=0 * scores)
     model = ensemble.fit_runs(columns, schema.with_outputs(scores.shape[1]), tol, robust=False)
-    found = on_host(held_out(model, None, True))
+    found = on_host(stages.transposable(held_out(model, None, True)))
     return model, *(namespace(found).nan_to_num(each) for each in found)  # type: ignore[return-value]
 
 

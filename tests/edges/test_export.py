@@ -26,9 +26,8 @@ def saved(name):
     return js.load(next(FIXTURES.glob(f"models-*/{name}.jaxsurr")), CUSTOM)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["fit", "declared", "ridge", "chaos", pytest.param("field", marks=pytest.mark.long)]
+    "name", ["fit", "declared", "ridge", "chaos", pytest.param("field", marks=pytest.mark.slow)]
 )
 def test_onnx_runtime_alone_predicts_as_the_model_does(name, tmp_path):
     model = saved(name)
