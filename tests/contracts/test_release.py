@@ -108,6 +108,12 @@ def test_the_fixtures_of_the_release_are_untouched():
     assert digest == "f5c9efb99d5d9fe5c32a8b8405b24ccc3296a7fcc6dc421d77d922c7f3a150d6"
 
 
+def test_the_fixtures_of_format_2_are_untouched():
+    files = sorted(FIXTURES.glob("*-2/*"), key=lambda path: path.parts)
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    assert digest == "430f386c5ac82f9ecacffae9e513d88304e90dfeb994bf498d71bf16385466e8"
+
+
 @pytest.mark.parametrize("path", ARGUMENTS)
 def test_a_documented_call_keeps_its_arguments(path):
     function = reduce(getattr, path.split(".")[1:], js)

@@ -135,7 +135,7 @@ def test_a_fit_goes_through_jit_and_grad():
     direction = np.cos(np.arange(45.0)).reshape(15, 3)
     value, gradient = jax.jit(jax.value_and_grad(predicted))(y)
     close(value, predicted(y), 1e-4)
-    close(np.vdot(gradient, direction), slope(predicted, y, direction, 1e-4), 0.02)
+    close(np.vdot(gradient, direction), slope(predicted, y, direction), 0.02)
 
 
 @pytest.mark.long
