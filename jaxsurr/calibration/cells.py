@@ -223,8 +223,8 @@ def _with_error_held(
 
 def likelihood_of(
     model: Model, observed: Any, bounds: Bounds | None, noise: Any, settings: Any, discrepancy: bool
-) -> tuple[Likelihood, Measurements]:
-    """`log_likelihood`, and the measurements as it took them."""
+) -> tuple[Likelihood, Measurements, Box | Space]:
+    """`log_likelihood`, with the measurements and the bounds as it took them."""
     schema = as_regression_model(model).schema
     given = Observed.of(observed, settings, schema)
     if noise is None and (count := np.isfinite(given.y).sum()) <= (unknown := np.sum(~given.known)):
@@ -267,7 +267,7 @@ def likelihood_of(
     likelihood = jax.device_put(Likelihood(view=cells.view, cells=cells.places, **arrays, **flags))  # type: ignore[arg-type]
     if len(scale) > _FEW_OUTPUTS:
         likelihood = _with_error_held(likelihood, cells, data, spread_points(region, _SEARCHED))
-    return likelihood, data
+    return likelihood, data, region
 
 
 def log_likelihood(
@@ -285,8 +285,8 @@ def log_likelihood(
 
     Returns:
         A JAX function of the unknown inputs (u,), and of its `.nuisances` further parameters, for the noise
-        if that is estimated, and for any discrepancy. Give those a standard normal
-        prior; left out, they are zero.
+        if that is estimated, and for any discrepancy. Give those a standard normal prior; left out, they are
+        zero.
 
     Examples:
         >>> likelihood = js.calibration.log_likelihood(js.kriging.fit(x, y), 0.8, noise=0.01)

@@ -24,7 +24,7 @@ from jaxsurr._model.prediction import Prediction, as_result
 from jaxsurr.calibration.cells import likelihood_of, setting_sites
 from jaxsurr.calibration.likelihood import Likelihood
 from jaxsurr.calibration.measurements import Measurements, checked_settings
-from jaxsurr.calibration.prior import Prior, region_of
+from jaxsurr.calibration.prior import Prior
 from jaxsurr.space.box import Box
 from jaxsurr.space.space import Space
 from jaxsurr.space.variables import Discrete
@@ -284,8 +284,7 @@ def calibrate(
     """
     from jaxsurr.calibration.sampling import population  # which needs the extra
 
-    likelihood, data = likelihood_of(model, observed, bounds, noise, settings, bool(discrepancy))
-    region = region_of(model, bounds, data.known)
+    likelihood, data, region = likelihood_of(model, observed, bounds, noise, settings, bool(discrepancy))
     prior = jax.device_put(Prior.of(region, ~data.known, model.schema.dtype))
     count, x64 = max(-(-checks.count("draws", draws) // _POPULATIONS), 250), jax.config.jax_enable_x64  # type: ignore[attr-defined]
 

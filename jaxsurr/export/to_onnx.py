@@ -70,7 +70,7 @@ def onnx(model: Model, path: str | os.PathLike[str], noisy: bool = False) -> Non
     goes in as the number that "categories" gives for its level.
 
     Args:
-        model: any regression model but the Vecchia approximation.
+        model: a regression model; not the Vecchia one, a batch, or a Matérn of general smoothness.
         noisy: as for `js.predict`.
 
     Raises:
