@@ -22,6 +22,7 @@ __all__ = ["minimize"]
 Objective = Callable[[Array, PyTree], Array]
 
 _MEMORY = 30  # L-BFGS pairs kept
+_DIRECT = optax.scale_by_lbfgs(_MEMORY)
 _LONGEST_STEP = 2.0  # in any one coordinate
 _MOST_BACKTRACKS = 6  # failed trials along one direction, before rounding is taken to be the cause
 
@@ -55,14 +56,12 @@ class _Iterate(NamedTuple):
     memory: optax.OptState
 
 
-def _compact_update(
-    direct: optax.GradientTransformation, gradient: Array, memory: PyTree, t: Array
-) -> tuple[Array, PyTree]:
-    """`direct.update` with its two loops over the memory as two triangular solves, for an accelerator.
+def _compact_update(gradient: Array, memory: PyTree, t: Array) -> tuple[Array, PyTree]:
+    """optax's update with its two loops over the memory as two triangular solves, for an accelerator.
 
     This is the compact form of Byrd, Nocedal and Schnabel (1994). optax still keeps the pairs.
     """
-    revised: Any = direct.update(gradient, memory, t)[1]
+    revised: Any = _DIRECT.update(gradient, memory, t)[1]
     oldest_first = (memory.count + np.arange(_MEMORY)) % _MEMORY
     kept = revised.weights_memory[oldest_first] != 0
     s, y = (
@@ -77,27 +76,46 @@ def _compact_update(
     return partly + dot(solve_lower(lower, jnp.diag(lower) * alpha - dot(y, partly)), s), revised
 
 
-def _lbfgs(
-    abandon_above: Array | None,
+def blank_curvature(t: Array | np.ndarray) -> optax.OptState:
+    """What L-BFGS knows of an objective of t (p,) before it begins."""
+    memory: Any = jax.eval_shape(_DIRECT.init, t)
+    blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, t.dtype), memory)
+    return blank._replace(count=np.zeros((), memory.count.dtype))
+
+
+def scaled_curvature(memory: Any, factor: Array) -> optax.OptState:
+    """What it has learnt of one objective, as a guess at another that is `factor` times as steep."""
+    return memory._replace(
+        diff_updates_memory=memory.diff_updates_memory * factor, weights_memory=memory.weights_memory / factor
+    )
+
+
+def lbfgs(
     function: Callable[[Array], Array],
     starts: Array,
     bounds: Array,
     tol: Array,
     budget: Array,
-) -> Minimum:
-    """Projected L-BFGS from the best of `starts` (k, p).
+    abandon_above: Array | None = None,
+    curvature: Any = None,
+) -> tuple[Minimum, optax.OptState]:
+    """Projected L-BFGS from the best of `starts` (k, p), and the curvature that it has learnt.
 
     optax supplies the directions. Screening the starts, stepping and backtracking are turns of one
     loop with one call of the objective, so the objective is compiled once.
+
+    Args:
+        abandon_above: if only values below this are of use, the search gives up once it is too slow to get there.
+        curvature: from a search of a like objective. Unless it is blank, this one goes on from the first
+            start, and looks at the others only if that fails.
     """
-    direct = optax.scale_by_lbfgs(_MEMORY)
     zero = jnp.zeros_like(starts[0])
-    blank = direct.init(zero)
-    blank = blank._replace(weights_memory=blank.weights_memory.astype(zero.dtype))
 
     def turn(state: tuple[Any, ...]) -> tuple[Any, ...]:
         best, step, backtracks, count, _ = state
         screening = count < len(starts)
+        if curvature is not None:
+            screening &= (curvature.count < 2) | ~jnp.isfinite(best.value)
         stepped = jnp.clip(best.t + step * best.direction, bounds[:, 0], bounds[:, 1])
         t = jnp.where(screening, starts[jnp.minimum(count, len(starts) - 1)], stepped)
         value, gradient = _evaluate(function, t)
@@ -121,7 +139,15 @@ def _lbfgs(
         change = jnp.where(movable | (move != 0), change, 0.0)
         pull = jnp.where(movable, gradient, 0.0)
         memory = best.memory._replace(updates=pull - change, count=jnp.where(screening, 0, best.memory.count))
-        direction, memory = by_platform(direct.update, partial(_compact_update, direct), pull, memory, t)
+        if curvature is not None:  # optax stores a pair at every update, so it is shown the last one again
+            last = (curvature.count - 2) % _MEMORY
+            resumed = curvature._replace(
+                count=jnp.maximum(curvature.count - 1, 0),
+                params=t - curvature.diff_params_memory[last],
+                updates=pull - curvature.diff_updates_memory[last],
+            )
+            memory = choose(screening, resumed, memory)
+        direction, memory = by_platform(_DIRECT.update, _compact_update, pull, memory, t)
         direction = jnp.where(movable, -direction, 0.0)
 
         enough = tol if abandon_above is None else tol + 1e-3 * jnp.maximum(value - abandon_above, 0.0)
@@ -140,10 +166,10 @@ def _lbfgs(
             ~screening & jnp.where(accepted, settled, stuck),
         )
 
-    first = _Iterate(starts[0], jnp.array(jnp.inf, zero.dtype), zero, zero, blank)
+    first = _Iterate(starts[0], jnp.array(jnp.inf, zero.dtype), zero, zero, blank_curvature(zero))
     state: tuple[Any, ...] = first, jnp.ones((), zero.dtype), 0, 0, False
     best, _, _, count, done = lax.while_loop(lambda state: ~state[4] & (state[3] < budget), turn, state)
-    return Minimum(best.t, best.value, done.astype(zero.dtype), count.astype(zero.dtype))
+    return Minimum(best.t, best.value, done.astype(zero.dtype), count.astype(zero.dtype)), best.memory
 
 
 def _descend(
@@ -221,17 +247,13 @@ def minimize_no_grad(
     tol: Array | float,
     budget: Array | int,
     optimizer: optax.GradientTransformation | None = None,
-    abandon_above: Array | None = None,
 ) -> Minimum:
-    """`minimize`, without derivatives in the data.
-
-    If only values below `abandon_above` are of use, L-BFGS gives up once it is too slow to get there.
-    """
+    """`minimize`, without derivatives in the data."""
     data, starts, bounds, tol = lax.stop_gradient((data, starts, bounds, tol))
-    method = partial(_lbfgs, abandon_above) if optimizer is None else partial(_descend, optimizer)
 
     def one(starts: Array) -> Minimum:
-        return method(lambda t: objective(t, data), starts, bounds, tol, budget)
+        search: Any = lambda t: objective(t, data), starts, bounds, tol, budget
+        return lbfgs(*search)[0] if optimizer is None else _descend(optimizer, *search)
 
     if len(starts) == 1:
         return one(starts[0])

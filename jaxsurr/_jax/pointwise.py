@@ -1,9 +1,6 @@
 """A function of a model at any number of independent points, from one compiled program."""
 
-import itertools
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
@@ -17,7 +14,7 @@ from jaxsurr._jax import progress
 from jaxsurr._jax.batching import AT_ONCE, in_chunks, on_mesh, shard_rows
 from jaxsurr._jax.compile import PLATFORM, by_platform, jit, platform_of, without_labels
 from jaxsurr._jax.pytree import PyTree, is_eager, on_host
-from jaxsurr._jax.threads import blas_threads_for
+from jaxsurr._jax.threads import blas_threads_for, side_by_side
 
 T = TypeVar("T")
 
@@ -25,7 +22,6 @@ _CHUNK = 2**20  # numbers that a CPU holds at a time under a caller's `jit`
 _STEP, _BLOCK = 128, 2048  # points that a CPU's eager program takes at a time, and at the most
 _BLOCK_NUMBERS = 2**23  # the most that those may hold, as for a large field
 _WIDEST = 2**14  # points that an accelerator's takes
-_MOST_THREADS = 8
 
 
 @jit("function", "width", "mesh")
@@ -83,23 +79,13 @@ def over_points(
     def at(start: int) -> T:
         points = rows[start : start + size]
         filled = np.pad(points, ((0, size - len(points)), (0, 0)), mode="edge")
-        with jax.enable_x64(x64), PLATFORM(platform):  # which are settings of each thread
+        with PLATFORM(platform):
             found = on_host(_block(function, model, filled, len(points), step))
         return jax.tree.map(lambda leaf: leaf[: len(points)], found)
 
-    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     if len(starts) == 1:
         with blas_threads_for(width):
             return at(0)
-    # One block keeps one core busy. The first goes ahead of the rest, to be compiled once.
-    with (
-        progress.task(f"Predicting at {len(x):,} points"),
-        blas_threads_for(0),
-        ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
-    ):
-        blocks = itertools.chain([at(0)], pool.map(at, starts[1:]))
-        try:
-            done = [next(blocks) for _ in progress.steps(starts)]
-        finally:
-            pool.shutdown(cancel_futures=True)  # so that an interrupt need not wait for them all
+    with progress.task(f"Predicting at {len(x):,} points"):  # one block keeps one core busy
+        done = side_by_side([partial(at, start) for start in starts], 0)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *done)

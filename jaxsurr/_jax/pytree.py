@@ -84,25 +84,25 @@ with jax.core.eval_context():
     _TOP_LEVEL = get_opaque_trace_state()
 
 
-def _at_top_level() -> bool:
+def at_top_level() -> bool:
     """Whether no transformation is under way, which is quicker to ask than whether a model holds a tracer."""
     return get_opaque_trace_state() == _TOP_LEVEL
 
 
 def is_concrete(*trees: PyTree) -> bool:
     """Whether values can be read now, as opposed to being traced by `jit`, `vmap` or `grad`."""
-    return _at_top_level() or not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return at_top_level() or not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
 def is_eager(*trees: PyTree) -> bool:
     """Whether values can be read now, and so can what is computed from them, unlike constants under `jit`."""
-    return _at_top_level() or is_concrete(trees, jax.device_put(0))
+    return at_top_level() or is_concrete(trees, jax.device_put(0))
 
 
 def namespace(*trees: PyTree) -> Any:
     """NumPy for values that can be read now, which spares compiling each operation; otherwise `jax.numpy`."""
     # Under `jit` even a constant JAX array gives tracers.
-    traced = not _at_top_level() and any(isinstance(leaf, Array) for leaf in jax.tree.leaves(trees))
+    traced = not at_top_level() and any(isinstance(leaf, Array) for leaf in jax.tree.leaves(trees))
     return jnp if traced else np
 
 

@@ -6,7 +6,7 @@ to these loops and to the `namespace` of its arrays, since each eager JAX operat
 """
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import jax
@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxsurr._jax import batching, progress
 from jaxsurr._jax.compile import one_at_a_time, without_labels
 from jaxsurr._jax.pytree import PyTree, is_concrete, is_eager, namespace, on_host
+from jaxsurr._jax.threads import side_by_side
 
 T = TypeVar("T")
 S = TypeVar("S")
@@ -48,6 +49,14 @@ def row(tree: T, index: int | Array) -> T:
     return jax.tree.map(lambda leaf: xp.asarray(leaf)[on_host(index)], tree)
 
 
+def with_rows(tree: T, indices: Array, rows: T) -> T:
+    """A pytree with `rows` in place of its entries at `indices`."""
+    xp, own = namespace(tree, indices, rows), np.arange(count := batching.row_count(tree))
+    matches = own[:, None] == indices[None]
+    source = xp.where(matches.any(1), count + matches.argmax(1), own)
+    return jax.tree.map(lambda *leaves: xp.concatenate(leaves)[source], tree, rows)
+
+
 def scan(step: Callable[[S, PyTree], tuple[S, T]], state: S, rows: PyTree) -> tuple[S, T]:
     """`lax.scan`."""
     if not is_eager(state, rows):
@@ -64,19 +73,24 @@ def transposable(results: T) -> T:
     return results if is_concrete(results) else jax.tree.map(lax.optimization_barrier, results)
 
 
-def each(function: Callable[[PyTree], T], rows: PyTree) -> T:
-    """`lax.map`."""
+def each(function: Callable[[PyTree], T], rows: PyTree, size: float = np.inf) -> T:
+    """`lax.map`. Given the `size` of the function's matrices, an eager call may work `side_by_side`."""
     if not is_eager(rows):
         return transposable(batching.map_rows(function, rows))
-    return scan(lambda _, one: (None, function(one)), None, rows)[1]
+    rows = on_host(rows)
+
+    def turn(index: int) -> T:
+        return on_host(function(row(rows, index)))
+
+    return stack(side_by_side([partial(turn, index) for index in range(batching.row_count(rows))], size))
 
 
-def each_index(function: Callable[[Array], T], indices: Array) -> T:
+def each_index(function: Callable[[Array], T], indices: Array, size: float = np.inf) -> T:
     """`each`, for whole numbers that may repeat."""
     if not is_eager(indices):
         return each(function, indices)
     distinct, places = np.unique(indices, return_inverse=True)
-    return jax.tree.map(lambda leaf: leaf[places], each(function, distinct))
+    return jax.tree.map(lambda leaf: leaf[places], each(function, distinct, size))
 
 
 def cond(condition: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:

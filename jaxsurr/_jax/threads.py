@@ -1,19 +1,32 @@
-"""Keeping BLAS to one thread for small matrices.
+"""Sharing the cores among small matrices: a thread for each piece of work, and only one for BLAS in each.
 
-After each call its idle threads spin, and take the cores on which XLA would build the next matrix.
+After each call BLAS's idle threads spin, and take the cores on which XLA would build the next matrix.
 """
 
+import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
+from typing import TypeVar
 
+import jax
 from threadpoolctl import ThreadpoolController
 
-_FEW_ROWS = 600  # up to which a factorisation gains less from further threads than the rest loses
+from jaxsurr._jax import progress
+from jaxsurr._jax.compile import PLATFORM
+from jaxsurr._jax.pytree import at_top_level
+
+T = TypeVar("T")
+
+FEW_ROWS = 600  # up to which a factorisation gains less from further threads than the rest loses
+_MOST_THREADS = 8
 
 _LOCK, _LIMIT = threading.Lock(), ExitStack()
 _HOLDERS: list[None] = []  # the calls, of any thread, that are under the limit
+_IN_POOL = ContextVar("in_pool", default=False)
 
 
 @cache
@@ -24,9 +37,9 @@ def _libraries() -> ThreadpoolController:
 
 
 @contextmanager
-def blas_threads_for(rows: int) -> Iterator[None]:
+def blas_threads_for(rows: float) -> Iterator[None]:
     """A scope for work on matrices of so many rows. The last one to end restores the user's setting."""
-    if rows > _FEW_ROWS:
+    if rows > FEW_ROWS:
         yield
         return
     with _LOCK:
@@ -40,3 +53,27 @@ def blas_threads_for(rows: int) -> Iterator[None]:
             _HOLDERS.pop()
             if not _HOLDERS:
                 _LIMIT.close()
+
+
+def side_by_side(tasks: Sequence[Callable[[], T]], rows: float) -> list[T]:
+    """The results of independent tasks on matrices of so many rows: on threads, if they are small and eager."""
+    if len(tasks) == 1 or rows > FEW_ROWS or _IN_POOL.get() or not at_top_level():
+        return [task() for task in progress.steps(tasks)]
+    settings, platform = jax.config.values, PLATFORM.value  # which each thread has for itself
+
+    def run(task: Callable[[], T]) -> T:
+        _IN_POOL.set(True)
+        with (
+            jax.enable_x64(settings["jax_enable_x64"]),
+            jax.default_device(settings["jax_default_device"]),
+            PLATFORM(platform),
+            progress.task(None),
+        ):
+            return jax.block_until_ready(task())
+
+    with blas_threads_for(rows), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        results = pool.map(run, tasks)
+        try:
+            return [next(results) for _ in progress.steps(tasks)]
+        finally:
+            pool.shutdown(cancel_futures=True)  # so that an interrupt need not wait for them all

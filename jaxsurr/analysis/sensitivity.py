@@ -12,11 +12,12 @@ from jax import Array, lax
 from jaxsurr import _checks as checks
 from jaxsurr import designs, draws
 from jaxsurr._checks.tables import Bounds
-from jaxsurr._jax import progress, stages
+from jaxsurr._jax import stages
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, matmul
 from jaxsurr._jax.pytree import Record, is_concrete, namespace, on_host, static
 from jaxsurr._jax.stages import staged
+from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model import importance, text
 from jaxsurr._model.base import Expansion, HasExpansion, Model
 from jaxsurr._model.boundary import as_region, as_regression_model, working
@@ -165,17 +166,21 @@ def _sampled(
     With a `field`, the mean is that of its scores, and `model` is its error process.
     """
     d, predicted = points.shape[2], model if field is None else field.scores
-    with progress.part(0.7):
-        values = importance.pick_freeze(predicted.means, points[0], points[1], groups.members)
-    with progress.part(0.3):
+
+    def of_mean() -> Array:
+        return importance.pick_freeze(predicted.means, points[0], points[1], groups.members)
+
+    def of_draws() -> Array:
         paths = draws.paths_through(model, support, _DRAWS, key)
 
         def in_blocks(x: Array) -> Array:
             found = stages.each(paths.at, x.reshape(-1, min(len(x), BLOCK), d))
             return found.reshape(len(x), *found.shape[2:])
 
-        drawn = importance.pick_freeze(in_blocks, *points[:, :_DRAW_SAMPLES], groups.members)  # type: ignore[call-arg]
-        return _estimates(values, drawn, groups.contrasts, field and field._replace(scores=None))
+        return importance.pick_freeze(in_blocks, *points[:, :_DRAW_SAMPLES], groups.members)  # type: ignore[call-arg]
+
+    values, drawn = side_by_side([of_mean, of_draws], model.width)
+    return _estimates(values, drawn, groups.contrasts, field and field._replace(scores=None))
 
 
 def _exact(expansion: Expansion, dof: Array | None, groups: _Groups, key: Array) -> tuple[Array, Array]:

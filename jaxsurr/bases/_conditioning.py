@@ -1,5 +1,7 @@
 """A basis made ready for solving: well conditioned on the data, with dependent terms dropped."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -34,15 +36,21 @@ class Trend(Record):
         return jnp.sum(1 - self.dropped)
 
 
-def _triangle(matrix: Array) -> Array:
-    """U of the QR factorisation; for a tall matrix, from those of blocks that stay in the cache."""
-    n, p = matrix.shape
-    size = max(2000, 10 * p)
-    if n > 2 * size:
-        blocks = matrix[n % size :].reshape(-1, size, p)
-        triangles = lax.map(lambda block: jnp.linalg.qr(block, mode="r"), blocks)
-        matrix = jnp.concatenate([matrix[: n % size], triangles.reshape(-1, p)])
-    return jnp.linalg.qr(matrix, mode="r")
+def _triangle(matrix: Array, scale: Array) -> Array:
+    """U of the QR factorisation, with its columns times `scale`, which gives each a norm of one or zero."""
+    (n, p), size = matrix.shape, max(2000, 10 * len(scale))
+    if n <= 2 * size:
+        return jnp.linalg.qr(matrix, mode="r") * scale[None]
+
+    def by_blocks() -> Array:  # which stay in the cache
+        triangles = lax.map(partial(jnp.linalg.qr, mode="r"), matrix[n % size :].reshape(-1, size, p))
+        rest = jnp.concatenate([matrix[: n % size], triangles.reshape(-1, p)])
+        return jnp.linalg.qr(rest, mode="r") * scale[None]
+
+    # The normal equations take a seventh of the time, and lose nothing if the columns are far from dependent.
+    lower = factors.cholesky(dot(matrix.T, matrix) * scale[None] * scale[:, None])
+    far = jnp.trace(factors.inverse(lower)) < eps(matrix) ** -0.4
+    return lax.cond(far, lambda: lower.T, by_blocks)
 
 
 def orthonormalising(matrix: Array, rows: Array) -> tuple[Array, Array]:
@@ -56,7 +64,7 @@ def orthonormalising(matrix: Array, rows: Array) -> tuple[Array, Array]:
     scale = jnp.where(norms > 0, 1 / norms, 0.0)
     if len(norms) <= 1:
         return jnp.diag(scale), (norms == 0).astype(matrix.dtype)
-    _, singular, directions = jnp.linalg.svd(_triangle(matrix) * scale[None], full_matrices=False)
+    _, singular, directions = jnp.linalg.svd(_triangle(matrix, scale), full_matrices=False)
     kept = singular > eps(matrix) ** 0.75 * jnp.sqrt(jnp.sqrt(rows)) * singular[0]
     return scale[:, None] * directions.T * jnp.where(kept, 1 / singular, 0.0)[None], (~kept).astype(
         matrix.dtype

@@ -30,7 +30,7 @@ def _recur(recurrence: Recurrence, times_u: Callable[[Array], Array], first: Arr
         return (current, row[0] * times_u(current) + row[1] * current - row[2] * before), current
 
     rows = jnp.array([*recurrence, (0, 0, 0)], first.dtype)
-    return jnp.moveaxis(lax.scan(step, (jnp.zeros_like(first), first), rows)[1], 0, -1)
+    return jnp.moveaxis(lax.scan(step, (jnp.zeros_like(first), first), rows, unroll=len(rows) <= 3)[1], 0, -1)
 
 
 class Product(Basis):

@@ -24,7 +24,6 @@ from jaxsurr.ensemble.spacing import evening_warp, largest_warp, levels
 from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.kernels.categories import embedding
-from jaxsurr.kernels.composite import weighted
 from jaxsurr.kernels.matern_family import matern_of_square
 from jaxsurr.kernels.parameters import FreeParameter, Link, Parameter, ParameterVector, normal_log_prior
 from jaxsurr.space.warp import MARGIN, unwarp_slope, warp
@@ -105,6 +104,27 @@ MEMBERS = (
 PLAIN = len(MEMBERS) - 1
 
 
+@jax.custom_jvp
+def _weighted_factors(h: Array, weight: Array, roughness: Array, blend: Array) -> Array:
+    """1 − w + w·k, where k is Matérn 5/2 in a = roughness·|h|, or with `blend` Matérn 3/2 times exp(−h²)."""
+    a = roughness * jnp.abs(h)
+    return 1 - weight + weight * (1 + a + (1 - blend) / 3 * a * a) * jnp.exp(-a - blend * h * h)
+
+
+@_weighted_factors.defjvp
+def _weighted_factors_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    # Most of a fit's time is spent here. These slopes take fewer passes over the pairs than JAX's own.
+    (h, weight, roughness, blend), (dh, d_weight, d_roughness, _) = primals, tangents
+    a = roughness * jnp.abs(h)
+    decay, fall = jnp.exp(-a - blend * h * h), blend + (1 - blend) / 3 * (1 + a)
+    k = (1 + a + (1 - blend) / 3 * a * a) * decay
+    return 1 - weight + weight * k, (
+        (k - 1) * d_weight
+        - weight * h * decay * (roughness**2 * fall + 2 * blend * (1 + a)) * dh
+        - h * h * decay * fall * (weight * roughness * d_roughness)
+    )
+
+
 class MemberKernel(Kernel):
     """The kernel of every member. `product` and `blend` are a `MemberSpec`'s switches, as ones and zeros."""
 
@@ -130,13 +150,11 @@ class MemberKernel(Kernel):
 
     def _tile(self, u: Array, v: Array) -> Array:
         # Each branch is computed again for its derivative, or the other would fill its arrays with zeros.
-        branches = (jax.checkpoint(each, prevent_cse=False) for each in (self._product, self._radial))
-        return lax.cond(self.product > 0, *branches, u, v)
+        return lax.cond(self.product > 0, *map(pairwise.recomputed, (self._product, self._radial)), u, v)
 
     def _product(self, u: Array, v: Array) -> Array:
         def correlate(h: Array, weight: Array, roughness: Array) -> Array:
-            a = roughness * jnp.abs(h)
-            return weighted((1 + a + (1 - self.blend) / 3 * a * a) * jnp.exp(-a - self.blend * h * h), weight)
+            return pairwise.product(_weighted_factors(h, weight, roughness, self.blend))
 
         return pairwise.of_differences(
             correlate, (self.weight, self.roughness), u[:-DIRECTIONS], v[:-DIRECTIONS]

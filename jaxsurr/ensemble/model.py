@@ -239,7 +239,7 @@ def _fit(
         known_noise=known_noise,
         tol=tol,
     )
-    outputs, statuses = stages.each(fit, given.columns)
+    outputs, statuses = stages.each(fit, given.columns, len(given.x))
     names = *(spec.name for spec in MEMBERS), polynomial.NAME
     return jax.device_put(Ensemble(Schema.blank(given), statuses.worst(), given, outputs, names))
 

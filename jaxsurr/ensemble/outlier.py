@@ -106,7 +106,9 @@ def search(
         def suspect() -> Array:
             # The leader sees smaller faults, but may have bent its warps to a large one.
             judges: Any = stages.stack([found.leader, np.array(PLAIN, np.int32)])
-            by_leader, by_plain = stages.each_index(lambda index: _suspect(solve(index)[1]), judges)
+            by_leader, by_plain = stages.each_index(
+                lambda index: _suspect(solve(index)[1]), judges, len(runs.x)
+            )
             return choose(by_plain >= 0, by_plain, by_leader)
 
         outlier = stages.cond(

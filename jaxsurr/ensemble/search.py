@@ -12,8 +12,8 @@ from jaxsurr._gp import losses
 from jaxsurr._gp.problem import ScaledProblem
 from jaxsurr._jax import progress, stages
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.pytree import choose, namespace, on_host, pick
-from jaxsurr.ensemble.members import DIRECTIONS, MEMBERS, Member, objective, with_noise_hypothesis
+from jaxsurr._jax.pytree import PyTree, namespace, on_host, pick
+from jaxsurr.ensemble.members import DIRECTIONS, MEMBERS, PLAIN, Member, objective, with_noise_hypothesis
 from jaxsurr.optimize import Minimum
 
 PILOT_ROWS = 400  # with more runs, the members compete on this many first
@@ -25,6 +25,8 @@ _REACH = 2.0  # times √n: the lead at which a slow search is given up
 _WARM = (
     1  # the member with the most to estimate, which takes the first one's warps where the design sets none
 )
+_NO_NOISE = -10.0  # a log nugget below which the objective is much the same without it
+_HEATS = np.array([[0, PLAIN], [1, 2], [3, 4]])  # members that are searched side by side
 _CANDIDATES = np.array([0.0, -1.0, 1.0, -2.0])  # starts, as multiples of `start_offset`
 
 
@@ -51,36 +53,41 @@ def _along_axes(t: Array, lengths: Array, member: Member) -> Array:
     )
 
 
-class _Race(NamedTuple):
-    """How the members stand."""
+class _Standing(NamedTuple):
+    """Where a member's search has got to. With a leading axis, those of all the members."""
 
-    points: Array  # (members, p): where each goes on from
-    scores: Array  # (members,): its last minimum, with a penalty for its directions
-    best: Array  # the least score so far
+    t: Array
+    curvature: PyTree
+    score: Array  # its minimum, with a penalty for its directions
+
+    @staticmethod
+    def at(t: Array, curvature: PyTree) -> "_Standing":
+        """That of members which have yet to start."""
+        return _Standing(t, curvature, np.full(len(t), np.inf, t.dtype))  # type: ignore[arg-type]
 
 
 @jit("fresh")
 def _search(
     problem: ScaledProblem,
     members: Member,
-    race: _Race,
-    stage: Array,
-    budget: Array,
-    may_be_noisy: Array,
+    standings: _Standing,
+    index: Array,
+    exact: Array,
+    best: Array,
+    budgets: Array,
     tol: Array | None,
     fresh: bool,
-) -> tuple[_Race, tuple[Minimum, Array]]:
-    """One search, and its score: of each member in turn with a nugget, and then of each without one."""
-    count, rows = len(MEMBERS), problem.rows
-    index, exact = stage % count, stage >= count
+) -> tuple[Minimum, _Standing]:
+    """One member's search, with a nugget unless it is `exact`, when `best` is the least score so far."""
+    rows, (start, curvature, score) = problem.rows, pick(standings, index)
     hypothesis, member = with_noise_hypothesis(~exact, problem, pick(members, index))
-    start = race.points[index]
     if fresh:
         # An input that never varied keeps its prior length, and must not be taken for a short one.
-        lengths = race.points[0, member.entries("theta")] + jnp.where(problem.box.varies, 0.0, 100.0)
+        lengths = standings.t[0, member.entries("theta")] + jnp.where(problem.box.varies, 0.0, 100.0)
         start = jnp.where(exact, start, _along_axes(start, lengths, member))
         warps = (member.entries("warp") | member.entries("y_warp")) & member.free & (start == 0)
-        start = jnp.where(warps & (stage == _WARM), race.points[0], start)
+        start = jnp.where(warps & (index == _WARM) & ~exact, standings.t[0], start)
+    is_alike = ~exact | (start[member.entries("nugget")][0] < _NO_NOISE)
     candidates = start[None] + _CANDIDATES.astype(start.dtype)[:, None] * member.start_offset[None]
     candidates = jnp.clip(candidates, member.bounds[None, :, 0], member.bounds[None, :, 1])
 
@@ -88,25 +95,20 @@ def _search(
     # Akaike's penalty, which grows as the directions' entries come near to fitting any runs whatever.
     entries = directions * problem.box.unit_diagonal**2
     penalty = entries * jnp.maximum(entries / jnp.maximum(rows - entries, 1), 1)
-    best = jnp.where((stage == count) & ~may_be_noisy, jnp.inf, race.best)
     # A member that is behind gets little weight, and need not be polished. One that is far behind with a
     # nugget does no better without.
-    hopeless = exact & jnp.isfinite(race.scores[index]) & (race.scores[index] > best + _out_of_reach(rows))
-    found = optimize.minimize_no_grad(
-        objective,
-        (hypothesis, member),
-        candidates[None],
+    hopeless = exact & jnp.isfinite(score) & (score > best + _out_of_reach(rows))
+    found, curvature = optimize.lbfgs(
+        lambda t: objective(t, (hypothesis, member)),
+        candidates,
         member.bounds,
         jnp.maximum(losses.tolerance(rows), _TOLERANCE) if tol is None else tol,
-        jnp.where(hopeless, 0, budget),
+        jnp.where(hopeless, 0, budgets[index]),
         # A user's `tol` holds for every member, since a derivative is only as right as each minimum.
-        abandon_above=best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE if tol is None else None,
+        best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE if tol is None else None,
+        curvature._replace(count=jnp.where(is_alike, curvature.count, 0)),
     )
-    score = found.value + penalty
-    race = _Race(
-        race.points.at[index].set(found.t), race.scores.at[index].set(score), jnp.minimum(best, score)
-    )
-    return race, (found, score)
+    return found, _Standing(found.t, curvature, found.value + penalty)
 
 
 def _out_of_reach(rows: Array) -> Array:
@@ -117,24 +119,32 @@ def _out_of_reach(rows: Array) -> Array:
 def _searches(
     problem: ScaledProblem,
     members: Member,
-    starts: Array | None,
+    first: _Standing,
     budgets: Array,
     may_be_noisy: Array,
     tol: Array | None,
-) -> tuple[Minimum, Array]:
-    """Minima and scores (2, members): of each member with a nugget, and then from there without one.
+    fresh: bool,
+) -> tuple[Minimum, _Standing]:
+    """Minima and standings (2, members): of each member with a nugget, and then from there without one.
 
     The nugget smooths the objective, so this order finds better interpolants than a direct search does.
     """
-    count = len(MEMBERS)
-    unknown: Any = np.full(count, np.inf, members.start.dtype)
 
-    def step(race: _Race, turn: tuple[Array, Array]) -> tuple[_Race, tuple[Minimum, Array]]:
-        return _search(problem, members, race, *turn, may_be_noisy, tol, starts is None)
+    def heat(race: tuple[_Standing, Array], turn: tuple[Array, ...]) -> tuple[PyTree, PyTree]:
+        (standings, best), (entrants, exact, anew), xp = race, turn, namespace(race, turn, may_be_noisy)
+        best = xp.where(anew & ~may_be_noisy, np.inf, best)
+        found, reached = stages.each(
+            lambda index: _search(problem, members, standings, index, exact, best, budgets, tol, fresh),
+            entrants,
+            len(problem.runs.x),
+        )
+        standings = stages.with_rows(standings, entrants, reached)
+        return (standings, xp.minimum(best, reached.score.min())), (found, reached)
 
-    first = _Race(members.start if starts is None else starts, unknown, unknown[0])
-    found = stages.scan(step, first, (np.arange(2 * count), budgets.ravel()))[1]
-    return jax.tree.map(lambda leaf: leaf.reshape(2, count, *leaf.shape[1:]), found)
+    count, places = len(_HEATS), _HEATS.ravel().argsort()
+    turns = np.tile(_HEATS, (2, 1)), np.arange(2 * count) >= count, np.arange(2 * count) == count
+    found = stages.scan(heat, (first, first.score[0]), turns)[1]
+    return jax.tree.map(lambda leaf: leaf.reshape(2, len(places), *leaf.shape[2:])[:, places], found)
 
 
 @jit(once=True)
@@ -157,22 +167,24 @@ def find_modes(
 
     If not, the members interpolate, except at repeats that disagree, whose `problem.nugget_weights` are one.
     """
-    budgets: Any = np.full((2, len(MEMBERS)), _BUDGET)
-    mask, repeats = on_host((problem.runs.mask, problem.nugget_weights))
+    budgets: Any = np.full(len(MEMBERS), _BUDGET)
+    mask, repeats, starts = on_host((problem.runs.mask, problem.nugget_weights, members.start))
+    first = _Standing.at(starts, stages.stack([optimize.blank_curvature(starts[0])] * len(MEMBERS)))
     if len(mask) <= PILOT_ROWS:
-        minima, scores = _searches(problem, members, None, budgets, may_be_noisy, tol)
+        minima, (*_, scores) = _searches(problem, members, first, budgets, may_be_noisy, tol, True)
     else:
         with progress.part(share := 1 / (1 + (len(mask) / 900) ** 2)):
-            pilot, scores = _searches(_pilot(problem), members, None, budgets, may_be_noisy, tol)
-        place = scores.min(0).argsort().argsort()
-        budgets = choose((place < _FINALISTS)[None], np.minimum(budgets, _FINAL_BUDGET), 0 * budgets)
+            pilot, reached = _searches(_pilot(problem), members, first, budgets, may_be_noisy, tol, True)
+        budgets = _FINAL_BUDGET * (reached.score.min(0).argsort().argsort() < _FINALISTS)
 
         def on_all_runs() -> tuple[Minimum, Array]:
+            t, curvature, _ = stages.row(reached, 0)
+            first = _Standing.at(t, optimize.scaled_curvature(curvature, mask.sum() / PILOT_ROWS))
             with progress.part(1 - share):
-                final, scores = _searches(problem, members, pilot.t[0], budgets, may_be_noisy, tol)
+                final, (*_, scores) = _searches(problem, members, first, budgets, may_be_noisy, tol, False)
             return final._replace(evaluations=final.evaluations + pilot.evaluations), scores
 
-        minima, scores = stages.cond(mask.sum() > PILOT_ROWS, on_all_runs, lambda: (pilot, scores))
+        minima, scores = stages.cond(mask.sum() > PILOT_ROWS, on_all_runs, lambda: (pilot, reached.score))
 
     xp, (with_noise, without) = namespace(scores), scores
     # A tiny nugget is mostly rounding, or faint effects that the member leaves out. It needs more evidence.

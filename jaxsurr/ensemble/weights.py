@@ -7,6 +7,9 @@ growth of each leave-one-out error. The Gram matrix of the terms is the average 
 Thompson and Cullis (1995).
 """
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,11 +19,12 @@ from jaxsurr import factors
 from jaxsurr._gp import losses
 from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.problem import ScaledProblem
-from jaxsurr._jax import progress, stages
+from jaxsurr._jax import stages
 from jaxsurr._jax.batching import map_in_batches
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, eps
 from jaxsurr._jax.pytree import in_type, namespace, on_host, pick
+from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model.dataset import FEW_LEVELS
 from jaxsurr.ensemble.calibration import (
     empirical_inflation,
@@ -111,9 +115,12 @@ def weigh(
 
     # A member that dropped out is filled with a copy of the best, so that all its arrays are finite.
     source = xp.where(alive, np.arange(len(alive), dtype=np.int32), found.leader)
-    with progress.part(0.6):
-        assessed = stages.each_index(assess, source)
-    polynomial = fit_polynomial(problem, found.noisy, units, on_host(members).indicators, known_noise)
+    indicators = on_host(members).indicators
+    tasks: Any = (
+        partial(stages.each_index, assess, source),
+        partial(fit_polynomial, problem, found.noisy, units, indicators, known_noise),
+    )
+    assessed, polynomial = side_by_side(tasks, len(problem.runs.x))
     return _mixture(problem, members, alive, assessed, *polynomial)
 
 

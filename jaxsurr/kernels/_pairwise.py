@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.ad_checkpoint import checkpoint_name
 
 from jaxsurr._jax.batching import AT_ONCE, in_chunks
 from jaxsurr._jax.compile import by_platform
@@ -22,6 +23,17 @@ Tile = Callable[[PyTree, Array, Array], Array]
 _CACHED = 80_000  # numbers in each array of a tile, on a CPU
 _SMALLEST = 12_000  # and in those of a matrix that is not worth dividing
 _UNROLLED = 24  # inputs that one loop over the pairs takes
+_KEPT = jax.checkpoint_policies.save_only_these_names("kept")
+
+
+def kept(values: Array) -> Array:
+    """A tile's values (m, n), which `recomputed` keeps. XLA would form them again for every input."""
+    return checkpoint_name(values, "kept")
+
+
+def recomputed(tile: Callable[..., Array]) -> Callable[..., Array]:
+    """A function whose derivative computes its arrays again, but for those that are `kept`."""
+    return jax.checkpoint(tile, prevent_cse=False, policy=_KEPT)
 
 
 @jax.custom_jvp
@@ -78,7 +90,7 @@ def product(factors: Array) -> Array:
 @product.defjvp
 def _product_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (factors,), (tangent,) = primals, tangents
-    total = product(factors)
+    total = kept(product(factors))
     # Factors so small that their squares underflow would spoil second derivatives.
     negligible = factors < jnp.finfo(factors.dtype).tiny ** 0.25
     return total, jnp.sum(tangent * (total[None] / jnp.where(negligible, 1.0, factors)), 0)
@@ -86,11 +98,12 @@ def _product_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, 
 
 def _among(tile: Tile, size: int, parameters: PyTree, u: Array) -> Array:
     """The matrix (n, n) from square tiles of at most `size` rows, on and above its diagonal."""
-    (n, d), tile = u.shape, jax.checkpoint(tile, prevent_cse=False)
+    (n, d), tile = u.shape, recomputed(tile)
     if n <= size:
         return tile(parameters, u.T, u.T)
     count = -(-n // size)
     size = -(-n // count)
+    size += size % 32 == 0  # or the arrays of all the inputs would fall on the same lines of the cache
     blocks = jnp.pad(u, ((0, count * size - n), (0, 0)), mode="edge").reshape(count, size, d).swapaxes(1, 2)
     i, j = np.triu_indices(count)
     shares = np.where(i == j, 0.5, 1.0).astype(u.dtype)

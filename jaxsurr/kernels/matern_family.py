@@ -44,7 +44,7 @@ def _matern_product(a: Array, order: int) -> Array:
 @_matern_product.defjvp
 def _matern_product_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (a,), (da,), form = primals, tangents, _CLOSED_FORMS[order]
-    value, slope = _matern_product(a, order), np.polysub(np.polyder(form), form).tolist()
+    value, slope = pairwise.kept(_matern_product(a, order)), np.polysub(np.polyder(form), form).tolist()
     return value, jnp.sum(value[None] * _polynomial(slope, a) / _polynomial(form, a) * da, 0)
 
 

@@ -81,6 +81,7 @@ class _Path(NamedTuple):
     pool: Array  # (most + 1, spawn, n): the candidates that each term has made
     pool_orders: Array  # (most + 1, spawn): their total degrees
     unexplained: Array  # (most + 1, spawn): the squared part of each that Q does not span; zero for none
+    overlaps: Array  # (most + 1, spawn): the product of each with the residual
     best: Selection
 
 
@@ -116,7 +117,7 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
     higher = jnp.concatenate([degree * identity for degree in range(3, 3 + SPAWN)])
 
     def grow(path: _Path) -> _Path:
-        gains = dot(path.pool, path.residual) ** 2 / jnp.maximum(path.unexplained, negligible)
+        gains = path.overlaps**2 / jnp.maximum(path.unexplained, negligible)
         # Of terms that the runs cannot tell apart, the one of lowest degree is taken.
         gains *= 1 - 0.01 * path.pool_orders
         usable = path.unexplained > negligible
@@ -131,11 +132,13 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         norm = jnp.linalg.norm(rest)
         q = path.q.at[path.step].set(rest / norm)
         inverse = path.inverse.at[path.step].set((-dot(overlap, path.inverse)).at[path.step].add(1) / norm)
-        residual = path.residual - q[path.step] * dot(q[path.step], path.residual)
+        taken = dot(q[path.step], path.residual)
+        residual = path.residual - q[path.step] * taken
 
         spawned, left = candidates(raised(degrees), q)
-        unexplained = (path.unexplained - dot(path.pool, q[path.step]) ** 2).at[choice].set(0)
-        unexplained = unexplained.at[path.step].set(left)
+        along = dot(path.pool, q[path.step])  # the one pass over the pool, which is most of a step's time
+        unexplained = (path.unexplained - along**2).at[choice].set(0).at[path.step].set(left)
+        overlaps = (path.overlaps - along * taken).at[path.step].set(dot(spawned, residual))
 
         count, charge = path.step + 1, path.charge + jnp.log(usable.sum(dtype=dtype)) * (path.step > 0)
         chosen = path.degrees.at[path.step].set(degrees)
@@ -145,7 +148,7 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         pool = path.pool.at[path.step].set(spawned)
         orders = path.pool_orders.at[path.step].set(raised(degrees).sum(1, dtype))
         best = choose(latest.criterion < path.best.criterion, latest, path.best)
-        return _Path(count, chosen, q, inverse, residual, charge, pool, orders, unexplained, best)
+        return _Path(count, chosen, q, inverse, residual, charge, pool, orders, unexplained, overlaps, best)
 
     def goes_on(path: _Path) -> Array:
         hopeful = path.step < 2 * path.best.size + _PATIENCE
@@ -172,6 +175,7 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         zeros(most + 1, spawn, n).at[0, 0].set(mask).at[most].set(values),
         zeros(most + 1, spawn).at[most].set(higher.sum(1, dtype)),
         zeros(most + 1, spawn).at[0, 0].set(rows).at[most].set(left),
+        zeros(most + 1, spawn).at[most].set(dot(values, y)),
         Selection(degrees, none + 1, zeros(), y * mask, zeros() + jnp.inf),
     )
     return lax.while_loop(goes_on, grow, start).best

@@ -6,6 +6,7 @@ beyond [0, 1], the curve gives way to its tangent, so that it and its inverse ar
 whole line. A strong warp does so sooner: once its slope has changed by e², but not within a quarter.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -22,11 +23,13 @@ def _over_x(function_value: Array, x: Array, coefficients: tuple[float, ...]) ->
     return jnp.where(small, series, function_value / jnp.where(small, 1.0, x))
 
 
+@jax.jit  # these two are traced once for each shape, and used many times
 def exprel(x: Array) -> Array:
     """(eˣ − 1)/x, and one at zero."""
     return _over_x(jnp.expm1(x), x, (1, 1 / 2, 1 / 6, 1 / 24, 1 / 120, 1 / 720))
 
 
+@jax.jit
 def _logrel(x: Array) -> Array:
     return _over_x(jnp.log1p(x), x, (1, -1 / 2, 1 / 3, -1 / 4, 1 / 5, -1 / 6))
 
