@@ -27,7 +27,7 @@ from jaxsurr._model.base import CrossValidated, Folds, Model, Moments, batched_p
 from jaxsurr._model.boundary import as_single, fitting
 from jaxsurr._model.padding import padded, unpadded
 from jaxsurr._model.prediction import predict
-from jaxsurr.ensemble.search import PILOT_ROWS
+from jaxsurr.ensemble.search import PILOT_ROWS, pilot_rows
 from jaxsurr.space.space import Space
 
 __all__ = ["fit", "fit_sites", "group", "variances", "allocate"]
@@ -116,14 +116,6 @@ def _kriging(x: Array, y: Array, noise: Array, used: Array, among: Array | None)
     return kriging.fit(x, y, few.kernel, noise=noise, sigma2=few.sigma2, mask=used, dtype=x.dtype)
 
 
-def _pilot_sites(means: Array, used: Array) -> Array | None:
-    """`PILOT_ROWS` of the sites, spread evenly over their means; None if there are no more than that."""
-    if len(used) <= PILOT_ROWS:
-        return None
-    ranks = jnp.arange(PILOT_ROWS) * (jnp.maximum(used.sum(), PILOT_ROWS) - 1) // (PILOT_ROWS - 1)
-    return jnp.lexsort((means, ~used))[ranks]
-
-
 @jit("smooth")
 def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
     """A model of log V, and the noise variance of each site's mean."""
@@ -146,7 +138,7 @@ def _noise_model(sites: Sites, smooth: bool) -> tuple[Model, Array]:
         means
     ) ** 2
 
-    among = _pilot_sites(means, used)
+    among = pilot_rows(x, means, used.astype(x.dtype)) if len(x) > PILOT_ROWS else None
 
     def working_response(variance: Array, scoring: Array) -> tuple[Array, Array]:
         """An observation of log V at each site, and its noise variance."""

@@ -8,6 +8,8 @@ from jaxsurr.kernels.base import Kernel, starting_variance
 from jaxsurr.kernels.parameters import FreeParameter, Parameter
 from jaxsurr.space.box import Box
 
+NO_NUGGET = -80.0  # a log nugget that stands for none
+
 
 def free_nugget(kernel: Kernel, box: Box) -> FreeParameter:
     """The ratio of the noise variance to σ², for a kernel of free parameters."""

@@ -38,12 +38,12 @@ class CorrelatedOutputs(HasRuns):
         return self.projected(np.zeros((len(self.scale), 1), self.schema.dtype))  # type: ignore[arg-type]
 
 
-def principal_directions(rows: Array, count: int) -> tuple[Array, Array]:
-    """The leading left singular vectors (n, count) of a matrix (n, k), and its squared singular values.
+def principal_directions(gram: Array, count: int) -> tuple[Array, Array]:
+    """The leading left singular vectors (n, count) of a matrix Y, and its squared singular values, from YYᵀ.
 
     Those that are lost in rounding are zero.
     """
-    xp, gram = namespace(rows), matmul(rows, rows.T)
+    xp = namespace(gram)
     floor = eps(gram) * xp.trace(gram) + np.finfo(gram.dtype).tiny ** 0.25
     # Equal eigenvalues, as of masked rows, would leave the vectors without a derivative.
     values, vectors = xp.linalg.eigh(gram + floor * np.diag(np.arange(len(gram), dtype=gram.dtype)))
@@ -55,14 +55,14 @@ def principal_directions(rows: Array, count: int) -> tuple[Array, Array]:
 
 def principal_axes(rows: Array, count: int) -> Array:
     """The leading right singular vectors (count, k) of a matrix (n, k)."""
-    vectors, squares = principal_directions(rows, count)
+    vectors, squares = principal_directions(matmul(rows, rows.T), count)
     return matmul(vectors.T, rows) / (squares + (squares == 0))[:, None] ** 0.5
 
 
 def error_modes(errors: Array) -> Array:
     """Modes M (q, k), such that MᵀM is the correlation matrix of some standardised errors (n, k)."""
     if (count := min(MOST_MODES, *errors.shape)) < len(errors):
-        errors = matmul(principal_directions(errors, count)[0].T, errors)
+        errors = matmul(principal_directions(matmul(errors, errors.T), count)[0].T, errors)
     return errors / ((errors**2).sum(0, keepdims=True) + np.finfo(errors.dtype).tiny ** 0.5) ** 0.5
 
 
@@ -113,7 +113,7 @@ class Reduction(NamedTuple):
 
 
 def reduced(model: CorrelatedOutputs, x: Array) -> Reduction:
-    """A field's mean along its principal axes over some checked points x (m, d)."""
+    """A field's mean along its principal axes over some checked points x (m, d), in no order of their own."""
     fields = on_points(model).means(x[:_MOST_SAMPLED])
     xp, centre = namespace(fields), fields.mean(0)
     fields = fields - centre[None]

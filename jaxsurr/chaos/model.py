@@ -27,6 +27,7 @@ from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Status
 from jaxsurr._model.summary import error_fields
 from jaxsurr.chaos.polynomials import ChaosBasis, Orthonormal, Quadrature
+from jaxsurr.ensemble.calibration import student_inflation
 from jaxsurr.ensemble.spacing import levels
 from jaxsurr.linear import selection
 from jaxsurr.linear.selection import Selection
@@ -34,9 +35,8 @@ from jaxsurr.space.box import Box
 from jaxsurr.space.space import Space
 
 _TERMS, _MOST_TERMS = 120, 250  # at the most: with a few hundred runs, and with a thousand or more
-_CHANCE = (
-    3.0  # λ over log c, for a choice among c candidates. The best of c useless ones has t² near 2·log c.
-)
+# λ over log c, for a choice among c candidates. The best of c useless ones has t² near 2·log c.
+_CHANCE = 3.0
 
 
 class Chaos(CrossValidated):
@@ -216,10 +216,9 @@ def _fit(given: Runs, rule: Quadrature | None, domain: Box | None, noise: Array)
     solution, used = _shrunk(
         basis(runs.x) * jnp.outer(runs.mask, used), runs.y * runs.mask, used, rows, found.charge
     )
-    spare = jnp.maximum(rows - used.sum(), 1)
-    correction = jnp.exp(found.charge / (spare + 1) / 2)
+    correction = jnp.exp(selection.optimism(rows, used.sum(), found.charge) / 2)
     errors, leverage = jnp.nan_to_num(jnp.stack(solution.held_out()))
-    sigma2 = jnp.sum(errors**2 / (1 + leverage)) / rows * correction**2 * (1 + 2.5 / spare)
+    sigma2 = jnp.sum(errors**2 / (1 + leverage)) / rows * correction**2 * student_inflation(rows - used.sum())
     sigma2 = jnp.maximum(sigma2, noise) + (10 * rounding(runs.y)) ** 2
     solution = solution.replace(beta=status.or_nan(solution.beta * used))
     return Chaos(

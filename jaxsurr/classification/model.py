@@ -37,7 +37,7 @@ _MATERN = kernels.matern(2.5)
 _LENGTHS_APART = 0.5  # the prior standard deviation of each log length about their mean
 
 
-class Latent(Record):
+class LatentCovariance(Record):
     """The covariance σ²·kernel that all the latent processes share."""
 
     kernel: Kernel
@@ -55,7 +55,7 @@ class Classifier(Fitted):
     """
 
     runs: Runs  # y holds each run's place in `classes`
-    covariance: Latent
+    covariance: LatentCovariance
     systems: gls.System  # stacked: one for two classes, else one for each class against the rest
     roots: Array  # √W at the runs, for each system
     log_evidence: Array  # the approximate log marginal likelihood
@@ -99,7 +99,7 @@ class Classifier(Fitted):
         )
 
 
-def _log_evidence(link: laplace.Link, covariance: Latent, x: Array, signs: Array) -> Array:
+def _log_evidence(link: laplace.Link, covariance: LatentCovariance, x: Array, signs: Array) -> Array:
     matrix = covariance(x)
     return jax.vmap(partial(laplace.log_evidence, link, matrix))(
         signs, laplace.modes(link, matrix, signs)
@@ -123,7 +123,7 @@ def _objective(
 
 @jit("count", "link")
 def _fit(
-    given: Runs, covariance: Latent, optimiser: OptimiserOptions, count: int, link: laplace.Link
+    given: Runs, covariance: LatentCovariance, optimiser: OptimiserOptions, count: int, link: laplace.Link
 ) -> Classifier:
     covariance, (runs, sound) = in_type(covariance, given.y), given.column(0).cleaned()
     rows, box = runs.mask.sum(), Box.around(runs.x)
@@ -135,7 +135,7 @@ def _fit(
     kernel = with_candidates(covariance.kernel.unknowns(box), runs.x, signs.T, runs.mask)
     unit = 1 / starting_variance(kernel, box)
     sigma2 = FreeParameter(unit, (), "log", (-7.0, 12.0), start=2.0, prior_mean=2.0, prior_std=2.0)
-    free = Latent(kernel, sigma2 if covariance.sigma2 is None else covariance.sigma2)
+    free = LatentCovariance(kernel, sigma2 if covariance.sigma2 is None else covariance.sigma2)
     objective, data = partial(_objective, link), (runs.x, signs, box.varies.astype(rows.dtype))
     vector, start = ParameterVector(free), None
     if vector.has_candidates.any():
@@ -207,7 +207,7 @@ def fit(
     checks.same_row_order(x, labels=labels)
     places, classes = checks.labels(labels, classes, mask)
     runs, schema = checks.training(x, places, None, mask, dtype, space=space)
-    covariance = Latent(
+    covariance = LatentCovariance(
         as_kernel(kernel, schema.feature_names), checks.number("sigma2", sigma2, schema.dtype)
     )
     with fitting(schema):

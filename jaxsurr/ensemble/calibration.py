@@ -10,12 +10,12 @@ from jax import Array
 
 from jaxsurr._jax.numerics import eps, rounding
 from jaxsurr._model.dataset import Runs
+from jaxsurr.linear.selection import optimism
 
 DISAGREEMENT = 2.0  # on the variance between the members
 QUADRATURE_NODES = 6  # of the Gauss-Hermite rule that carries a variance through the warp of y
 
 _PARAMETER_COST = 6.0
-_STUDENT = 2.5  # stands for Student's t, since σ² is estimated too
 _FEW = 11.0  # runs, which a smooth curve passes through whatever lies between them
 _DECAY, _LOG_DECAY = 0.75, 1.2  # of a polynomial's coefficients, over that seen so far; by its scale
 _MICROSCALE = 0.1  # scatter well below this share of y's standard deviation may be the solver's own
@@ -26,11 +26,16 @@ def few_runs_inflation(runs: Array) -> Array:
     return 1 + jnp.minimum(_FEW / runs, 1.45) ** 3
 
 
+def student_inflation(freedom: Array) -> Array:
+    """The factor that stands for Student's t, where σ² is estimated with so many degrees of freedom."""
+    return 1 + 2.5 / jnp.maximum(freedom, 1)
+
+
 def variance_inflation(rows: Array, effective_runs: Array, effective_parameters: Array) -> Array:
     """The factor on a member's variance, for n rows, m effective runs and k effective parameters."""
     n, m, k = rows, effective_runs, effective_parameters
     return (
-        (n - 1) / (m - 1) * (1 + _PARAMETER_COST * k / m) * (1 + _STUDENT / (m - 1)) * few_runs_inflation(m)
+        (n - 1) / (m - 1) * (1 + _PARAMETER_COST * k / m) * student_inflation(m - 1) * few_runs_inflation(m)
     )
 
 
@@ -61,8 +66,7 @@ def coefficient_decay(degree: Array, last_decay: Array, logarithmic: Array) -> A
 
 def polynomial_inflation(rows: Array, terms: Array, charge: Array) -> Array:
     """The factor on the variance of a polynomial whose terms were chosen at this `charge`."""
-    spare = jnp.maximum(rows - terms, 1)
-    return 1.5 * jnp.exp(charge / (spare + 1)) * (1 + _STUDENT / spare)
+    return 1.5 * jnp.exp(optimism(rows, terms, charge)) * student_inflation(rows - terms)
 
 
 def temperature(rows: Array) -> Array:

@@ -15,6 +15,7 @@ from jaxsurr import optimize
 from jaxsurr._gp import losses
 from jaxsurr._gp.estimation import profile_sigma2
 from jaxsurr._gp.posterior import Posterior
+from jaxsurr._gp.priors import NO_NUGGET
 from jaxsurr._gp.problem import Covariance, ScaledProblem
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot
@@ -287,7 +288,7 @@ def with_noise_hypothesis(
     nugget_weights = jnp.where(noisy, 1.0, problem.nugget_weights)
     no_nugget = ~nugget_weights.any() & member.entries("nugget")[:, None]
     return problem.replace(nugget_weights=nugget_weights), member.replace(
-        bounds=jnp.where(no_nugget, -80.0, member.bounds)
+        bounds=jnp.where(no_nugget, NO_NUGGET, member.bounds)
     )
 
 

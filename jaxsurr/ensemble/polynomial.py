@@ -215,7 +215,7 @@ def _member(
         trend=Trend(basis, basis, jnp.diag(sizes), jnp.diag(sizes), ridge), offset=0 * sizes
     )
     posterior = Posterior(whole, covariance, gls.System.solve(lower, whole.terms, warped.y, ridge))
-    correction = jnp.exp(charge / (rows - count + 1) / 2)
+    correction = jnp.exp(selection.optimism(rows, count, charge) / 2)
     member = Component(posterior, y_warp, inflation, jnp.full_like(runs.y, correction))
 
     # The mean leverage of new points, in the box and just outside it, where high degrees run away.

@@ -147,16 +147,19 @@ def _searches(
     return jax.tree.map(lambda leaf: leaf.reshape(2, len(places), *leaf.shape[2:])[:, places], found)
 
 
+def pilot_rows(x: Array, y: Array, mask: Array) -> Array:
+    """`PILOT_ROWS` of the rows, spread evenly over y and independent of their order; masked ones last."""
+    tie_break = jnp.sum(x * np.sqrt(np.arange(2.0, 2 + x.shape[1]), dtype=x.dtype)[None], 1)
+    step = jnp.maximum((mask.sum() - 1) / (PILOT_ROWS - 1), 1)
+    ranks = jnp.round(jnp.arange(PILOT_ROWS, dtype=x.dtype) * step).astype(int)
+    return jnp.lexsort((tie_break, y, -mask))[ranks]
+
+
 @jit(once=True)
 def _pilot(problem: ScaledProblem) -> ScaledProblem:
-    """The problem on at most PILOT_ROWS runs, spread evenly over y and independent of the rows' order."""
-    runs, rows = problem.runs, problem.rows
-    tie_break = jnp.sum(runs.x * np.sqrt(np.arange(2.0, 2 + runs.x.shape[1]), dtype=runs.x.dtype)[None], 1)
-    order = jnp.lexsort((tie_break, runs.y, -runs.mask))
-    ranks = jnp.round(
-        jnp.arange(PILOT_ROWS, dtype=rows.dtype) * jnp.maximum((rows - 1) / (PILOT_ROWS - 1), 1)
-    )
-    runs, nugget_weights = pick((runs, problem.nugget_weights), order[ranks.astype(int)])
+    """The problem on its `pilot_rows`."""
+    rows = pilot_rows(problem.runs.x, problem.runs.y, problem.runs.mask)
+    runs, nugget_weights = pick((problem.runs, problem.nugget_weights), rows)
     return problem.replace(runs=runs, nugget_weights=nugget_weights, jitter=gls.jitter(runs.mask.sum()))
 
 

@@ -6,6 +6,7 @@ that matter. Their errors differ, so an average of the two beats either.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from jaxsurr import ensemble
 from jaxsurr._jax import progress, stages
 from jaxsurr._jax.numerics import eps, matmul
 from jaxsurr._jax.pytree import is_eager, namespace, on_host
+from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model.base import held_out
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.schema import Schema
@@ -23,7 +25,7 @@ from jaxsurr.ensemble.model import Ensemble
 
 FEW_OUTPUTS = 40  # up to which every output is a pivot
 MOST_PRINCIPAL, _MOST_PIVOTS = 20, 12
-_STEP = 2  # components that are added at a time, so that fewer shapes are compiled
+_STEP = 2  # components that are added at a time, side by side, and so that fewer shapes are compiled
 _WORTH = 0.02  # of the held-out squared error: what further components must stand to gain
 
 
@@ -77,12 +79,13 @@ def _in_turn(
         used = wanted(scores - predicted)[None, :-1]
         return Components([model], analysis * used, scores * used, predicted * used, variance * used)
     found: list[Any] = []
-    for j in progress.steps(range(scores.shape[1])):
-        found.append(_fitted(runs, schema, scores[:, j : j + 1], tol))
+    tasks = [partial(_fitted, runs, schema, column[:, None], tol) for column in scores.T]
+    for j in progress.steps(range(0, len(tasks), _STEP)):
+        found += side_by_side(tasks[j : j + _STEP], len(scores))
         models, means, variances = zip(*found, strict=True)
-        if not wanted(scores[:, : j + 1] - np.hstack(means))[-1]:
+        if not wanted(scores[:, : len(found)] - np.hstack(means))[-1]:
             break
-    kept: Any = analysis[:, : j + 1], scores[:, : j + 1], np.hstack(means), np.hstack(variances)
+    kept: Any = analysis[:, : len(found)], scores[:, : len(found)], np.hstack(means), np.hstack(variances)
     return Components(list(models), *kept)
 
 
@@ -90,16 +93,18 @@ def principal(
     runs: Runs,
     schema: Schema,
     scaled: Array,
+    gram: Array,
     directions: tuple[Array, Array],
     smoother: Array,
     tol: Array | None,
 ) -> Components:
     """As many principal components of the `scaled` outputs (n, k) as lower their held-out error.
 
-    That error is taken to be the held-out `smoother`'s (n, n) for each component without a model.
+    That error is taken to be the held-out `smoother`'s (n, n) for each component without a model. `gram`
+    (n, n) holds the products of the runs' outputs, and `directions` its `principal_directions`.
     """
     (vectors, squares), rows = directions, runs.mask.sum()
-    xp, gram = namespace(scaled, smoother), matmul(scaled, scaled.T)
+    xp = namespace(scaled, smoother)
     remover = xp.diag(runs.mask) - smoother
     shared, total = (matmul(remover, vectors) ** 2).sum(0) * squares, (matmul(remover, gram) * remover).sum()
 

@@ -58,9 +58,9 @@ def _regression(scores: Array) -> Array:
     return xp.linalg.solve(gram + ridge, scores.T)
 
 
-def _trust(leading: Components, scaled: Array, smoother: Array, others: Array) -> Array:
+def _trust(leading: Components, gram: Array, smoother: Array, others: Array) -> Array:
     """The factor on the held-out `smoother`, against the `others`' mean, that best predicts the rest."""
-    xp, gram = namespace(scaled, smoother), matmul(scaled, scaled.T)
+    xp = namespace(gram, smoother)
     remover = np.eye(len(gram), dtype=gram.dtype) - matmul(leading.scores, _regression(leading.scores))
     moved, missed = matmul(smoother - others, remover), remover - matmul(others, remover)
     slack = 1e4 * eps(gram) * xp.trace(gram) + np.finfo(gram.dtype).tiny ** 0.25
@@ -130,15 +130,17 @@ def _distinct(column: Runs) -> Array:
     return clean_runs(column, Status.clean(column.y.dtype), False)[0].mask
 
 
-@staged("schema")
-def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
-    given, y = on_host((given, y))
-    xp = np if is_eager(given, y) else jax.numpy
-    y, weights = xp.asarray(y), np.cos(np.arange(y.shape[1], dtype=y.dtype) ** 2)
-    signature = xp.where(given.mask > 0, matmul(y, weights), 0)
-    distinct = on_host(_distinct(Runs(given.sites, signature, 0 * given.mask, given.mask)))
-    runs = jax.tree.map(xp.asarray, given.replace(x=given.sites, mask=distinct))
-    mask, rows, used = runs.mask, runs.mask.sum(), runs.mask[:, None] > 0
+def _distinct_runs(given: Runs, y: Array) -> Runs:
+    """The runs with only the `_distinct` rows in use, as judged by one mixture of the outputs y (n, k)."""
+    weights = np.cos(np.arange(y.shape[1], dtype=y.dtype) ** 2)
+    signature = namespace(given, y).where(given.mask > 0, matmul(y, weights), 0)
+    mask = on_host(_distinct(Runs(given.sites, signature, 0 * given.mask, given.mask)))
+    return given.replace(x=given.sites, mask=mask)
+
+
+def _standardised(y: Array, mask: Array) -> tuple[Array, Array, Array]:
+    """Outputs (n, k) of mean zero and variance one over the rows in use; their means, and their deviations."""
+    xp, rows, used = namespace(y, mask), mask.sum(), mask[:, None] > 0
     first = y[mask.argmax()]  # whose removal leaves a constant output at exactly zero
     y = xp.where(used, y - first[None], 0)
     y -= (mean := y.sum(0) / rows)[None] * used
@@ -146,20 +148,30 @@ def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
     y /= (peak + (peak == 0))[None]
     spread = (xp.einsum("nk,nk->k", y, y) / rows + (peak == 0)) ** 0.5
     y /= spread[None]
-    std, count = peak * spread, y.shape[1]
-    few, unit = count <= FEW_OUTPUTS, xp.where(peak > 0, std, 1)
-    scale = unit if few else common_scale(std)
+    return y, first + mean, peak * spread
+
+
+@staged("schema")
+def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
+    given, y = on_host((given, y))
+    xp = np if is_eager(given, y) else jax.numpy
+    runs = jax.tree.map(xp.asarray, _distinct_runs(given, y := xp.asarray(y)))
+    mask, rows, count = runs.mask, runs.mask.sum(), y.shape[1]
+    y, mean, std = _standardised(y, mask)
+    few = count <= FEW_OUTPUTS
+    scale = xp.where(std > 0, std, 1) if few else common_scale(std)
     scaled = y * (std / scale)[None]
 
-    directions = principal_directions(scaled, min(MOST_PRINCIPAL, count, len(y) - 1))
+    gram = matmul(scaled, scaled.T)
+    directions = principal_directions(gram, min(MOST_PRINCIPAL, count, len(y) - 1))
     with progress.part(0.1):
         smoother, weights, variance = _shared_kernel(runs, y if few else directions[0][:, :_SHARED], tol)
     with progress.part(0.5):
-        leading = components.principal(runs, schema, scaled, directions, weights, tol)
+        leading = components.principal(runs, schema, scaled, gram, directions, weights, tol)
     with progress.part(0.4):
         kinds = leading, components.pivots(runs, schema, scaled, leading, tol)
     others = (xp.outer(mask, mask) - xp.diag(mask)) / xp.maximum(rows - 1, 1)
-    trust = _trust(leading, scaled, weights, others)
+    trust = _trust(leading, gram, weights, others)
     del scaled
 
     views = [_view(kind, mask, trust * weights + (1 - trust) * others) for kind in kinds]
@@ -183,7 +195,7 @@ def _fit(given: Runs, y: Array, tol: Array | None, schema: Schema) -> Field:
     field: Any = (
         *(schema, status, given, modes, typical * std, scale),
         Latent(models, smoother, trust, floor),
-        status.or_nan(first + mean),
+        status.or_nan(mean),
         *(loadings, variances * std[None] ** 2, direct),
         xp.concatenate([kind.analysis for kind in kinds], 1) / scale[:, None],
         largest,

@@ -132,7 +132,8 @@ class Field(CorrelatedOutputs, CrossValidated, Updatable):
     def _total_effects(self) -> Array:
         """Those of each output, and last of the whole field: (d, k + 1)."""
         runs = on_host(on_points(self).runs)
-        reduction = reduced(self, runs.sites)
+        shuffled = np.random.default_rng(0).permutation(len(runs.x))
+        reduction = reduced(self, runs.sites[shuffled])
         return importance.total_effects(reduction.scores.means, runs, reduction.products)
 
     @batched_property

@@ -62,13 +62,18 @@ def most_terms(rows: int, inputs: int, wanted: int) -> int:
     return max(min(rows, wanted, _MOST_NUMBERS // (SPAWN * inputs * (rows + inputs))), 2)
 
 
+def optimism(rows: Array, count: Array, charge: Array) -> Array:
+    """The log of the factor by which choosing `count` terms at this `charge` has lowered the squared errors."""
+    return charge / (jnp.maximum(rows - count, 1) + 1)
+
+
 def error_growth(rows: Array, count: Array, trace: Array, charge: Array) -> Array:
     """The log of the factor by which the mean squared error at new points exceeds that of leave-one-out.
 
     `trace` is that of (FᵀF)⁻¹, the mean leverage of new points if the terms are orthonormal over them. It
     is large where the runs are clumped.
     """
-    return jnp.log1p(trace) + charge / (rows - count + 1)
+    return jnp.log1p(trace) + optimism(rows, count, charge)
 
 
 class _Path(NamedTuple):

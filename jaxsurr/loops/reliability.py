@@ -54,6 +54,7 @@ def _first_design(brief: Brief, size: int) -> np.ndarray:
 
 class _Reliability(Adaptive):
     found: FailureProbability | None = None  # once the loop has ended, which guards its runs meanwhile
+    latest: FailureProbability | None = None  # which a loop that stops at its precision need not repeat
 
     def __init__(
         self,
@@ -74,7 +75,11 @@ class _Reliability(Adaptive):
         self.precision = checks.number("precision", precision, "float64")
 
     def _estimate(self, model: Model) -> FailureProbability:
-        return reliability.estimate(model, self.space or self.brief.limits, self.brief.key, *self.event)
+        if self.latest is None or self.latest.model.runs is not model.runs:  # type: ignore[attr-defined]
+            self.latest = reliability.estimate(
+                model, self.space or self.brief.limits, self.brief.key, *self.event
+            )
+        return replace(self.latest, model=model)
 
     def history(self, ledger: Ledger, stopped: str) -> History:
         history = super().history(ledger, stopped)

@@ -1,6 +1,7 @@
 """A few outputs, each with a multi-fidelity model of its own."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -10,8 +11,9 @@ from jax.typing import DTypeLike
 
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import numbered_outputs
-from jaxsurr._jax import stages
+from jaxsurr._jax import progress, stages
 from jaxsurr._jax.pytree import PyTree, on_host
+from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model import text
 from jaxsurr._model.base import CrossValidated, Folds, held_out
 from jaxsurr._model.dataset import Runs
@@ -80,11 +82,9 @@ def fit_outputs(
             checks.array("noise", values, checks.precision(dtype))[:, j] if np.ndim(values) == 2 else values
         )
 
-    fitted = [
-        fit_levels(
-            [(x, y[:, j], column(noise, j), mask) for x, y, noise, mask in levels], kernel, tol, space, dtype
-        )
-        for j in range(count)
-    ]
+    columns = [[(x, y[:, j], column(noise, j), mask) for x, y, noise, mask in levels] for j in range(count)]
+    tasks = [partial(fit_levels, own, kernel, tol, space, dtype) for own in columns]
+    with progress.task(f"Fitting {count} outputs"):
+        fitted = side_by_side(tasks, max(len(y) for _, y, *_ in levels))
     schema = fitted[0].schema._replace(outputs=numbered_outputs(count), output_axis=True)
     return jax.device_put(SeveralOutputs.of(stages.stack(on_host(fitted)), schema))

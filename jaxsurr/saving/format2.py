@@ -22,7 +22,7 @@ from jaxsurr.bases._conditioning import Trend
 from jaxsurr.bases.indices import Indices
 from jaxsurr.chaos.model import Chaos
 from jaxsurr.chaos.polynomials import ChaosBasis, Orthonormal
-from jaxsurr.classification.model import Classifier, Latent
+from jaxsurr.classification.model import Classifier, LatentCovariance
 from jaxsurr.ensemble.members import MemberKernel
 from jaxsurr.ensemble.mixture import Component, Mixture
 from jaxsurr.ensemble.model import Ensemble, Output
@@ -146,7 +146,7 @@ TAGS = {
         f"{_MODEL} covariance systems roots log_evidence sharpness classes=labels link "
         "ignores_constant_inputs",
     ),
-    "classifier.latent": Declaration(Latent, "kernel sigma2"),
+    "classifier.latent": Declaration(LatentCovariance, "kernel sigma2"),
     "ensemble": Declaration(Ensemble, f"{_MODEL} outputs member_names"),
     "ensemble.component": Declaration(
         Component, "posterior y_warp inflation loo_correction margin quadrature_nodes"

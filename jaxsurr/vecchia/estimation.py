@@ -5,6 +5,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxsurr._gp.priors import NO_NUGGET
 from jaxsurr._gp.problem import Covariance
 from jaxsurr._gp.starts import with_candidates
 from jaxsurr._jax import progress
@@ -21,7 +22,6 @@ from jaxsurr.vecchia.trend import TrendFit
 _BLOCKS = 2000
 _EARLIER = 30  # runs on which each is conditioned
 _PASSES = 3  # each finds the neighbours again, in the lengths of the one before
-_NO_NUGGET = -80.0
 # The first search starts from the best of these shifts of the log lengths and of the log nugget.
 _SHIFTS = np.array([[0.0, -4.0], [-1.5, -4.0], [-3.0, -4.0], [-1.5, 6.0]])
 
@@ -75,7 +75,7 @@ def estimate_from_blocks(
     )
 
     def mode(rows: np.ndarray, starts: np.ndarray, nugget: bool) -> tuple[Minimum, Covariance, Array]:
-        limits = np.where(is_nugget[:, None] & (not nugget), _NO_NUGGET, bounds).astype(dtype)
+        limits = np.where(is_nugget[:, None] & (not nugget), NO_NUGGET, bounds).astype(dtype)
         starts = np.clip(starts, *limits.T).astype(dtype)
         arguments = vector, runs, rows, held_out[rows[:, -1]], starts, limits, dtype.type(1e-4 * count)
         found, covariance, value = jax.device_get(on_mesh(likelihood.posterior_mode, mesh, *arguments))

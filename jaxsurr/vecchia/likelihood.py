@@ -61,8 +61,8 @@ def negative_log_likelihood(
     error, variance = shard_rows(of_blocks, covariance, blocks, mesh)
     rows, squares = blocks.mask[:, -1].sum(), jnp.sum(error**2 / variance)
     sigma2 = squares / rows + eps(rows) if covariance.sigma2 is None else covariance.sigma2
-    twice = rows * jnp.log(2 * jnp.pi * sigma2) + jnp.sum(jnp.log(variance)) + squares / sigma2
-    return twice / 2, sigma2
+    terms = gls.LikelihoodTerms(squares, jnp.sum(jnp.log(variance)), 0 * rows)
+    return terms.negative_log_likelihood(sigma2, rows, False), sigma2
 
 
 @jit("mesh")
