@@ -105,7 +105,7 @@ def lbfgs(
     loop with one call of the objective, so the objective is compiled once.
 
     Args:
-        abandon_above: if only values below this are of use, the search gives up once it is too slow to get there.
+        abandon_above: the search gives up once it is too slow to get below this.
         curvature: from a search of a like objective. Unless it is blank, this one goes on from the first
             start, and looks at the others only if that fails.
     """

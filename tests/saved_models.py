@@ -82,6 +82,11 @@ def with_spaces():
     return js.kriging.fit(table, Y, kernel, space=space), js.linear.fit(table, Y)
 
 
+def with_a_category():
+    table = dict(zip("abc", halton(len(Y), 3).T, strict=True)) | {"d": np.resize(list("pqr"), len(Y))}
+    return js.fit(table, np.abs(table["a"] - 0.4) + np.sin(5 * table["b"]) * (table["d"] == "q"))
+
+
 def with_a_polynomial_and_an_outlier():
     return js.fit(MORE, BOTH.assign(lift=BOTH["lift"] + 50 * (np.arange(36) == 7)))
 
@@ -96,6 +101,7 @@ LATER_KINDS = {
     "combined": combined_kernels,
     "declared": lambda: with_spaces()[0],
     "inferred": lambda: with_spaces()[1],
+    "category": with_a_category,
     "outlier": with_a_polynomial_and_an_outlier,
     "chaos": lambda: js.chaos.fit(X, Y),
     "field": lambda: js.fields.fit(X, waves_of(X)),

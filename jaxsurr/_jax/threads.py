@@ -56,8 +56,8 @@ def blas_threads_for(rows: float) -> Iterator[None]:
 
 
 def side_by_side(tasks: Sequence[Callable[[], T]], rows: float) -> list[T]:
-    """The results of independent tasks on matrices of so many rows: on threads, if they are small and eager."""
-    if len(tasks) == 1 or rows > FEW_ROWS or _IN_POOL.get() or not at_top_level():
+    """The results of independent tasks on matrices of so many rows: on threads, if small and eager."""
+    if len(tasks) < 2 or rows > FEW_ROWS or _IN_POOL.get() or not at_top_level():
         return [task() for task in progress.steps(tasks)]
     settings, platform = jax.config.values, PLATFORM.value  # which each thread has for itself
 

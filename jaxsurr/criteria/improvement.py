@@ -3,6 +3,7 @@
 The model's first outputs are the objectives, and each of the others must be at most zero.
 """
 
+import math
 from typing import Any, Self
 
 import jax
@@ -22,7 +23,7 @@ from jaxsurr.criteria.base import Criterion, Survey
 from jaxsurr.criteria.pointwise import log_improvement
 
 _WIDE_EVERY = 4  # runs
-_PATHS, _BLUR = 16, 0.02  # of a noisy front; and in standard deviations, how far each is smoothed
+_PATHS, _BLUR = 16, 0.01  # of a noisy front; and in standard deviations, how far each is smoothed
 _BOXES = 32  # times a power of four: the numbers of boxes that are compiled for
 
 
@@ -59,13 +60,13 @@ class Improvement(Criterion):
         lower, upper = _padded([pareto.open_boxes(np.asarray(values)[front], reference)], values.dtype)
         return self.replace(lower=lower[0], upper=upper[0], exists=exists), front if feasible.any() else order
 
-    def _front(self, survey: Survey, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _front(self, survey: Survey, rows: np.ndarray, doubt: Any = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """Those of some rows that are on their front, in random order; and the reference point."""
         values, mask = np.asarray(survey.values)[:, : self.objectives], np.asarray(survey.mask)
         front = rows[pareto.nondominated(values[rows])]
         # Nothing beyond the reference counts. A far one finds the front's ends, and a near one fills it in.
         wide = bool(mask.sum() % _WIDE_EVERY == 0 or len(front) <= 2 * self.objectives)
-        reference = pareto.default_reference(values[front], values[mask > 0], wide)
+        reference = pareto.default_reference(values[front], values[mask > 0], wide, doubt)
         if self.reference is not None:
             reference = np.where(np.isnan(self.reference), reference, self.reference)
         # The spread is random, so each proposal looks closely at another part of the front.
@@ -88,11 +89,12 @@ class NoisyFront(Improvement):
     def prepared(self, model: Model, survey: Survey) -> tuple[Self, Any]:
         count, sites, used = self.objectives, np.asarray(survey.sites), np.flatnonzero(survey.mask)
         feasible = used[np.asarray(survey.inside & (survey.values[:, count:] <= 0).all(1))[used]]
-        front, reference = self._front(survey, feasible if len(feasible) else used)
         support = np.r_[sites[used[-BLOCK // 2 :]], survey.spread][:BLOCK]
         paths = draws.paths_through(model, support, _PATHS, jax.random.key(int(survey.mask.sum())))
         blocks = sites[np.resize(used, (-(-len(used) // BLOCK), BLOCK))]
         drawn = np.concatenate([paths.at(block) for block in blocks])[: len(used)].swapaxes(0, 1)
+        doubt = np.median(drawn.std(0), 0)[:count]
+        front, reference = self._front(survey, feasible if len(feasible) else used, doubt)
         boxes = [pareto.open_boxes(each[(each[:, count:] <= 0).all(1), :count], reference) for each in drawn]
         lower, upper = _padded(boxes, sites.dtype)
         return self.replace(lower=lower, upper=upper, paths=paths), front
@@ -115,32 +117,38 @@ def _padded(fronts: list[tuple[np.ndarray, np.ndarray]], dtype: Any) -> tuple[np
 @jit()
 def _mean_gain(drawn: Array, variance: Array, lower: Array, upper: Array) -> Array:
     """The log of the mean gain of draws (m, paths, k), each blurred a little so that it has a slope."""
-    count, blur = lower.shape[2], jnp.broadcast_to(_BLUR * jnp.sqrt(variance)[None], drawn[:, 0].shape)
-
-    def gain(values: Array, lower: Array, upper: Array) -> Array:
-        feasible = log_ndtr(-values / blur)[:, count:].sum(1)
-        return _log_gain(values[:, :count], blur[:, :count], lower, upper, _log_softplus) + feasible
-
-    return logsumexp(jax.vmap(gain, (1, 0, 0))(drawn, lower, upper), 0)
+    count, blurs = lower.shape[2], _BLUR * jnp.sqrt(variance)
+    drawn, lower, upper = (each / blurs[None, None, : each.shape[2]] for each in (drawn, lower, upper))
+    sides = (_covered(drawn[:, :, j, None], lower[None, ..., j], upper[None, ..., j]) for j in range(count))
+    volumes = math.prod(sides).sum(2) + jnp.finfo(drawn.dtype).tiny  # type: ignore[attr-defined]
+    return logsumexp(jnp.log(volumes) + log_ndtr(-drawn[..., count:]).sum(2), 1)
 
 
-def _log_softplus(gain: Array, scale: Array) -> Array:
-    """`log_improvement` for a logistic distribution, which takes far less arithmetic."""
-    u = gain / scale
-    return jnp.log(scale) + jnp.where(u > -30, jnp.log(jax.nn.softplus(jnp.maximum(u, -30))), u)
+def _covered(y: Array, lower: Array, upper: Array) -> Array:
+    """The length of [lower, upper] that lies above y, with max(t, 0) smoothed to s(t) = (t + √(t² + 4))/2.
+
+    That falls only as 1/|t|, so no logarithms are needed far behind the front. Neither form here cancels.
+    """
+
+    def smoothed(t: Array) -> tuple[Array, Array]:
+        root = jnp.sqrt(t * t + 4)
+        return jnp.maximum(t, 0) + 2 / (root + jnp.abs(t)), root
+
+    bounded = jnp.isfinite(lower)
+    lower = jnp.where(bounded, lower, upper)
+    (high, high_root), (low, low_root) = smoothed(upper - y), smoothed(lower - y)
+    return jnp.where(bounded, (upper - lower) * (high + low) / (high_root + low_root), high)
 
 
-def _log_gain(
-    mean: Array, std: Array, lower: Array | None, upper: Array, below: Any = log_improvement
-) -> Array:
+def _log_gain(mean: Array, std: Array, lower: Array | None, upper: Array) -> Array:
     """log E[the volume of the boxes that y dominates] (m,), for independent normal objectives (m, k)."""
     mean, std = mean[:, None], std[:, None]
-    below_upper = below(upper[None] - mean, std)
+    below_upper = log_improvement(upper[None] - mean, std)
     if lower is None:
         return below_upper[:, 0, 0]
     solid = (lower < upper).all(1)
     bounded = jnp.isfinite(lower) & solid[:, None]
-    below_lower = below(jnp.where(bounded, lower, upper)[None] - mean, std)
+    below_lower = log_improvement(jnp.where(bounded, lower, upper)[None] - mean, std)
     gap = jnp.where(bounded[None], jnp.minimum(below_lower - below_upper, -eps(mean)), -1e3)
     sides = below_upper + jnp.log(-jnp.expm1(gap))
     return logsumexp(jnp.where(solid[None], sides.sum(2), -jnp.inf), 1)

@@ -3,6 +3,7 @@
 import numpy as np
 
 _TRADE = 0.01  # the least gain that is worth a loss of one, in shares of the front's ranges
+_MOST_TRADE = 0.2  # to which the doubt about noisy values may raise that
 
 
 def nondominated(values: np.ndarray) -> np.ndarray:
@@ -45,13 +46,27 @@ def hypervolume(values: np.ndarray, reference: np.ndarray) -> float:
     return float((reference[0] - upper[behind, 0]) @ (upper - lower)[behind, 1:].prod(1))
 
 
-def default_reference(front: np.ndarray, values: np.ndarray, wide: bool) -> np.ndarray:
-    """A point beyond a front's worst values; or if `wide`, beyond all the values too.
+def _trimmed(front: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
+    """A front without the points that gain next to nothing in one objective, at a great cost in another.
 
-    A point of the front that gains next to nothing in one objective, at a great cost in another, is ignored.
+    The worst go first, since they distort the ranges by which the rest are judged. A gain within the `doubt`
+    (k,) about the values is next to nothing too.
+    """
+    for share in np.geomspace(1e-4, 1, 9):
+        ranges = np.where(np.ptp(front, 0) > 0, np.ptp(front, 0), np.inf)
+        scaled, trade = front / ranges, share * np.clip(doubt / ranges, _TRADE, _MOST_TRADE)
+        front = front[nondominated(scaled + trade * scaled.sum(1, keepdims=True))]
+    return front
+
+
+def default_reference(
+    front: np.ndarray, values: np.ndarray, wide: bool, doubt: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """A point a little beyond a front's worst values, or if `wide` far beyond them.
+
+    A front of very few points shows no scale, and then it lies beyond all the `values`.
     """
     span = np.where(np.ptp(values, 0) > 0, np.ptp(values, 0), 1.0)
-    scaled = front / np.where(np.ptp(front, 0) > 0, np.ptp(front, 0), span)
-    front = front[nondominated(scaled + _TRADE * scaled.sum(1, keepdims=True))]
-    reference = front.max(0) + np.ptp(front, 0) / 4 + span * (len(front) == 1) / 10
-    return np.maximum(reference, values.max(0) + span / 10) if wide else reference
+    few, front = len(front) <= 2 * front.shape[1], _trimmed(front, doubt)
+    reference = front.max(0) + np.ptp(front, 0) * (2 if wide else 1 / 4) + span * (len(front) == 1) / 10
+    return np.maximum(reference, values.max(0) + span / 10) if few and wide else reference

@@ -18,7 +18,7 @@ from jaxsurr._gp.posterior import Posterior
 from jaxsurr._gp.priors import NO_NUGGET
 from jaxsurr._gp.problem import Covariance, ScaledProblem
 from jaxsurr._jax.compile import jit
-from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.numerics import dot, eps
 from jaxsurr._jax.pytree import Record, pick, static
 from jaxsurr._model.dataset import FEW_LEVELS, Runs
 from jaxsurr.ensemble.spacing import evening_warp, largest_warp, levels
@@ -31,6 +31,9 @@ from jaxsurr.space.warp import MARGIN, unwarp_slope, warp
 
 DIRECTIONS = 3  # the most oblique directions that a member learns
 _POLE_DISTANCE = 8.0  # standard deviations of a known noise
+
+
+Categories = tuple[tuple[int, ...], ...]  # the inputs that are the indicators of each
 
 
 class MemberSpec(NamedTuple):
@@ -138,15 +141,33 @@ class MemberKernel(Kernel):
     product: Parameter
     blend: Parameter
     margin: float = static(default=MARGIN)  # of the warp
+    indicators: tuple[int, ...] = static(default=())  # the inputs that are those of a category's levels
 
     is_correlation = True
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
         def features(points: Array) -> Array:
-            return embedding(warp(points, self.warp[None], self.margin) - 0.5, self.theta, self.projection)
+            moved = embedding(warp(points, self.warp[None], self.margin) - 0.5, self.theta, self.projection)
+            return moved * self._stretch()[None] if self.indicators else moved
 
+        depth = a.shape[1] - len(self.indicators) + bool(self.indicators)
         return pairwise.in_tiles(
-            MemberKernel._tile, self, features(a), None if b is None else features(b), a.shape[1]
+            MemberKernel._tile, self, features(a), None if b is None else features(b), depth
+        )
+
+    def _stretch(self) -> Array:
+        """The scale (d + DIRECTIONS,) on each feature.
+
+        An indicator differs by one or not at all, so its factor in the product is that of a Gaussian kernel
+        on some scale. All the indicators then take one exponential together.
+        """
+        own, tiny = np.array(self.indicators), eps(self.theta)
+        apart = _weighted_factors(1 / self.theta[own], self.weight[own], self.roughness[own], self.blend)
+        scale = self.theta[own] * jnp.sqrt(jnp.maximum(-jnp.log(apart + tiny**2), tiny))
+        return (
+            jnp.ones(len(self.theta) + DIRECTIONS, scale.dtype)
+            .at[own]
+            .set(jnp.where(self.product > 0, scale, 1))
         )
 
     def _tile(self, u: Array, v: Array) -> Array:
@@ -157,9 +178,17 @@ class MemberKernel(Kernel):
         def correlate(h: Array, weight: Array, roughness: Array) -> Array:
             return pairwise.product(_weighted_factors(h, weight, roughness, self.blend))
 
-        return pairwise.of_differences(
-            correlate, (self.weight, self.roughness), u[:-DIRECTIONS], v[:-DIRECTIONS]
-        )
+        def over(rows: slice | np.ndarray) -> Array:
+            return pairwise.of_differences(
+                correlate, (self.weight[rows], self.roughness[rows]), u[rows], v[rows]
+            )
+
+        if not self.indicators:
+            return over(slice(len(self.theta)))
+        own = np.array(self.indicators)
+        of_levels = jnp.exp(-pairwise.squared_distances(u[own].T, v[own].T))
+        others = np.delete(np.arange(len(self.theta)), own)
+        return of_levels * over(others) if len(others) else of_levels
 
     def _radial(self, u: Array, v: Array) -> Array:
         square = pairwise.squared_distances(u.T, v.T)
@@ -241,22 +270,29 @@ class Member(Record):
     product: Array
     blend: Array
     levels_apart: Array
-    groups: Array | None  # (d, categories): one for the indicators of each
+    categories: Categories = static()
 
     def entries(self, name: str) -> np.ndarray:
         """Which entries of t belong to a parameter."""
         return self.vector.entries(name)
 
     @property
-    def indicators(self) -> Array | bool:
-        """Which inputs (d,) are the indicators of a category."""
-        return False if self.groups is None else self.groups.reshape(-1, *self.groups.shape[-2:])[0].any(1)
+    def groups(self) -> np.ndarray:
+        """Whether each input is an indicator of each category (d, categories)."""
+        inputs = range(self.entries("theta").sum())
+        return np.array([[j in own for own in self.categories] for j in inputs], bool)
 
-    def _pooled(self, t: Array, groups: Array) -> Array:
+    @property
+    def indicators(self) -> np.ndarray:
+        """Which inputs (d,) are the indicators of a category."""
+        return np.asarray(self.groups.any(1))
+
+    def _pooled(self, t: Array) -> Array:
         """t with the entries of each category's levels drawn together, which makes their prior hierarchical.
 
         Their common part keeps the prior of one entry. The rest of each has `levels_apart` of its spread.
         """
+        groups = jnp.asarray(self.groups, t.dtype)
         count = groups.sum(0)
         for name in "theta", "weight", "roughness":
             own = self.entries(name)
@@ -268,10 +304,13 @@ class Member(Record):
 
     def parameters(self, t: Array) -> Parameters:
         """The parameters at t."""
-        filled = self.vector.fill(t if self.groups is None else self._pooled(t, self.groups))
+        filled = self.vector.fill(self._pooled(t) if self.categories else t)
         kernel = filled.covariance.kernel
         kernel = kernel.replace(
-            projection=jnp.stack(kernel.projection, 1), product=self.product, blend=self.blend
+            projection=jnp.stack(kernel.projection, 1),
+            product=self.product,
+            blend=self.blend,
+            indicators=sum(self.categories, ()),
         )
         return filled.replace(covariance=filled.covariance.replace(kernel=kernel))
 
@@ -292,12 +331,12 @@ def with_noise_hypothesis(
     )
 
 
-def members(problem: ScaledProblem, groups: Array | None, known_noise: bool) -> Member:
+def members(problem: ScaledProblem, categories: Categories, known_noise: bool) -> Member:
     """All the members, stacked, for a problem in unit coordinates."""
     x, diagonal = problem.runs.x, problem.box.unit_diagonal
-    if groups is not None:  # two points differ in at most two of a category's indicators
-        diagonal = jnp.sqrt(jnp.sum(problem.box.varies & ~groups.any(1), dtype=x.dtype) + 2 * groups.shape[1])
-        groups = jnp.broadcast_to(groups, (len(MEMBERS), *groups.shape))
+    if categories:  # two points differ in at most two of a category's indicators
+        others = np.delete(np.arange(x.shape[1]), sum(categories, ()))
+        diagonal = jnp.sqrt(problem.box.varies[others].sum(dtype=x.dtype) + 2 * len(categories))
     vectors = [_free_parameters(spec, x.shape[1], diagonal, known_noise) for spec in MEMBERS]
     fields = {
         name: np.stack([vector.setting(name) for vector in vectors]).astype(x.dtype)
@@ -308,7 +347,7 @@ def members(problem: ScaledProblem, groups: Array | None, known_noise: bool) -> 
         for name in ("product", "blend", "levels_apart")
     }
     vector = jax.tree.map(lambda leaf: jnp.full(len(MEMBERS), leaf, x.dtype), vectors[0])
-    stacked = jax.tree.map(jnp.asarray, Member(vector, **fields, **switches, groups=groups))  # type: ignore[arg-type]
+    stacked = jax.tree.map(jnp.asarray, Member(vector, **fields, **switches, categories=categories))  # type: ignore[arg-type]
     return _within_the_design(stacked, problem, diagonal)
 
 

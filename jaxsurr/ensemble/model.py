@@ -30,7 +30,7 @@ from jaxsurr._model.status import Code, Status
 from jaxsurr._model.summary import FEW_SECTIONS, many_output_lines, output_sections
 from jaxsurr._model.updating import Extendable
 from jaxsurr.ensemble import outlier, polynomial
-from jaxsurr.ensemble.members import MEMBERS
+from jaxsurr.ensemble.members import MEMBERS, Categories
 from jaxsurr.ensemble.mixture import Mixture
 from jaxsurr.ensemble.outlier import Outlier
 from jaxsurr.ensemble.posing import Posed, pose
@@ -204,36 +204,35 @@ def _output(
 
 def _fit_output(
     runs: Runs,
-    groups: Array | None,
     estimate_noise: Array,
     robust: Array,
+    categories: Categories,
     known_noise: bool,
     tol: Array | None,
 ) -> tuple[Output, Status]:
     runs, status, replicated = _cleaned(runs, estimate_noise)
-    arguments = runs, groups, replicated, estimate_noise, estimate_noise & robust, tol
+    posed_for = partial(pose, categories=categories, known_noise=known_noise)
+    arguments = runs, replicated, estimate_noise, estimate_noise & robust, tol
     with progress.part(0.85):
-        found, wild = stages.search(
-            partial(outlier.search, partial(pose, known_noise=known_noise)), *arguments
-        )
+        found, wild = stages.search(partial(outlier.search, posed_for), *arguments)
     with progress.part(0.15):
-        posed = pose(runs, groups, replicated, wild.row, known_noise=known_noise)
+        posed = posed_for(runs, replicated, wild.row)
         mixture = weigh(posed.problem, posed.members, found, posed.units, known_noise)
     return _output(posed, mixture, found, wild, status)
 
 
-@staged("known_noise")
+@staged("categories", "known_noise")
 def _fit(
     given: Runs,
-    groups: Array | None,
     estimate_noise: Array,
     robust: Array,
     tol: Array | None,
+    categories: Categories,
     known_noise: bool,
 ) -> Ensemble:
     fit = partial(
         _fit_output,
-        groups=groups,
+        categories=categories,
         estimate_noise=estimate_noise,
         robust=robust,
         known_noise=known_noise,
@@ -248,10 +247,15 @@ def fit_runs(runs: Runs, schema: Schema, tol: Array | None, robust: bool, shown:
     """The ensemble of checked runs. If it is `robust` and estimates the noise, it may drop a wild run."""
     checks.check_exact_size(schema.rows)
     groups = None if schema.space is None else schema.space.encoding.groups
-    groups = None if groups is None else groups.astype(schema.dtype)
+    categories = () if groups is None else tuple(tuple(np.flatnonzero(own).tolist()) for own in groups.T)
     with fitting(schema, shown):
         model = _fit(
-            padded(runs), groups, np.bool_(schema.noise.estimated), np.bool_(robust), tol, schema.noise.known
+            padded(runs),
+            np.bool_(schema.noise.estimated),
+            np.bool_(robust),
+            tol,
+            categories,
+            schema.noise.known,
         )
     return raise_or_attach_schema(model, schema)
 

@@ -84,9 +84,8 @@ def _judge(runs: Runs, row: Array, posed: Posed, t: Array, posterior: Posterior)
 
 
 def search(
-    pose: Callable[[Runs, Array | None, Array, Array], Posed],
+    pose: Callable[[Runs, Array, Array], Posed],
     runs: Runs,
-    groups: Array | None,
     replicated: Array,
     may_be_noisy: Array,
     may_leave_out: Array,
@@ -98,7 +97,7 @@ def search(
     # A loop of one or two turns, so that the search is compiled once.
     def turn(state: tuple[PyTree, ...]) -> tuple[PyTree, ...]:
         kept, _, row, _ = state
-        posed = pose(runs, groups, replicated, row.astype(runs.y.dtype))
+        posed = pose(runs, replicated, row.astype(runs.y.dtype))
         with progress.part(float(is_concrete(row) and row < 0)):
             found = find_modes(posed.problem, posed.members, may_be_noisy, tol)
         solve = partial(solved, posed.problem, posed.members, found.minima.t, found.noisy)
@@ -118,6 +117,6 @@ def search(
             next_row: Any = stages.cond((row < 0) & may_leave_out, suspect, lambda: no_row)
         return choose((row < 0) | (outlier.row >= 0), found, kept), outlier, next_row, next_row >= 0
 
-    blank = MemberModes.blank(pose(runs, groups, replicated, no_outlier.row).members)
+    blank = MemberModes.blank(pose(runs, replicated, no_outlier.row).members)
     first: tuple[PyTree, ...] = blank, no_outlier, no_row, np.True_
     return stages.while_loop(lambda state: state[3], turn, first)[:2]

@@ -170,7 +170,7 @@ def _selected(runs: Runs, units: Units) -> tuple[Selection, Array, Array, Array]
 
 
 def fit_polynomial(
-    problem: ScaledProblem, noisy: Array, units: Units, indicators: Array | bool, known_noise: bool
+    problem: ScaledProblem, noisy: Array, units: Units, indicators: np.ndarray, known_noise: bool
 ) -> tuple[Component, Array]:
     """The member for a problem in unit coordinates, and the sum of its squared errors to expect there."""
     return _member(problem, noisy, indicators, *_selected(problem.runs, units), known_noise)

@@ -11,7 +11,7 @@ from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, rounding
 from jaxsurr._model.dataset import Runs
 from jaxsurr.bases import _conditioning as conditioning
-from jaxsurr.ensemble.members import Member, members
+from jaxsurr.ensemble.members import Categories, Member, members
 from jaxsurr.ensemble.units import Units
 from jaxsurr.space.box import Box
 
@@ -24,12 +24,9 @@ class Posed(NamedTuple):
     members: Member
 
 
-@jit("known_noise", once=True)
-def pose(runs: Runs, groups: Array | None, replicated: Array, left_out: Array, known_noise: bool) -> Posed:
-    """The problem without the row `left_out`, which may be −1, and whose y then no longer sets the range.
-
-    `groups` (d, categories) marks the inputs that are the indicators of each category, if there is any.
-    """
+@jit("categories", "known_noise", once=True)
+def pose(runs: Runs, replicated: Array, left_out: Array, categories: Categories, known_noise: bool) -> Posed:
+    """The problem without the row `left_out`, which may be −1, and whose y then no longer sets the range."""
     runs = runs.without(jnp.arange(len(runs.y), dtype=left_out.dtype) == left_out)
     runs, rows = (
         runs.replace(y=jnp.where(runs.mask > 0, runs.y, runs.y[jnp.argmax(runs.mask)])),
@@ -42,4 +39,4 @@ def pose(runs: Runs, groups: Array | None, replicated: Array, left_out: Array, k
     box, one = Box.around(lax.stop_gradient(runs.x)), jnp.ones_like(rows)
     constant, nugget_weights = conditioning.plain(bases.monomial(0), box), replicated.astype(one.dtype)
     problem = ScaledProblem(runs, box, constant, 0 * one[None], one, gls.jitter(rows), False, nugget_weights)
-    return Posed(units, problem, members(problem, groups, known_noise))
+    return Posed(units, problem, members(problem, categories, known_noise))

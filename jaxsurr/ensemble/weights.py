@@ -23,7 +23,7 @@ from jaxsurr._jax import stages
 from jaxsurr._jax.batching import map_in_batches
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, eps
-from jaxsurr._jax.pytree import in_type, namespace, on_host, pick
+from jaxsurr._jax.pytree import in_type, namespace, pick
 from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model.dataset import FEW_LEVELS
 from jaxsurr.ensemble.calibration import (
@@ -115,10 +115,9 @@ def weigh(
 
     # A member that dropped out is filled with a copy of the best, so that all its arrays are finite.
     source = xp.where(alive, np.arange(len(alive), dtype=np.int32), found.leader)
-    indicators = on_host(members).indicators
     tasks: Any = (
         partial(stages.each_index, assess, source),
-        partial(fit_polynomial, problem, found.noisy, units, indicators, known_noise),
+        partial(fit_polynomial, problem, found.noisy, units, members.indicators, known_noise),
     )
     assessed, polynomial = side_by_side(tasks, len(problem.runs.x))
     return _mixture(problem, members, alive, assessed, *polynomial)

@@ -139,7 +139,7 @@ def _distinct_runs(given: Runs, y: Array) -> Runs:
 
 
 def _standardised(y: Array, mask: Array) -> tuple[Array, Array, Array]:
-    """Outputs (n, k) of mean zero and variance one over the rows in use; their means, and their deviations."""
+    """Outputs (n, k) of mean zero and variance one over the rows in use; their means and deviations."""
     xp, rows, used = namespace(y, mask), mask.sum(), mask[:, None] > 0
     first = y[mask.argmax()]  # whose removal leaves a constant output at exactly zero
     y = xp.where(used, y - first[None], 0)

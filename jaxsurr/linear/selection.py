@@ -11,12 +11,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxsurr._jax.compile import by_platform
 from jaxsurr._jax.numerics import dot, eps, rounding
 from jaxsurr._jax.pytree import choose
 from jaxsurr._model.dataset import FEW_LEVELS
 
 HIGHEST = 14  # degree in one input
 _MOST_NUMBERS = 4 * 10**7  # in the pool of candidates
+_CACHED = 2**16  # and in a block of it
 SPAWN = 3  # candidates for each input that each term makes
 _MOST_FACTORS = 10  # inputs in one term. A chosen term has fewer, and may be raised by one more.
 _PATIENCE = 20  # terms, beyond the best so far, after which the path ends
@@ -63,7 +65,7 @@ def most_terms(rows: int, inputs: int, wanted: int) -> int:
 
 
 def optimism(rows: Array, count: Array, charge: Array) -> Array:
-    """The log of the factor by which choosing `count` terms at this `charge` has lowered the squared errors."""
+    """The log of the factor by which choosing `count` terms at this `charge` lowers the squared errors."""
     return charge / (jnp.maximum(rows - count, 1) + 1)
 
 
@@ -84,10 +86,28 @@ class _Path(NamedTuple):
     residual: Array
     charge: Array
     pool: Array  # (most + 1, spawn, n): the candidates that each term has made
+    latest: Array  # (spawn, n): those of the last term, which are not in the pool yet
     pool_orders: Array  # (most + 1, spawn): their total degrees
     unexplained: Array  # (most + 1, spawn): the squared part of each that Q does not span; zero for none
     overlaps: Array  # (most + 1, spawn): the product of each with the residual
     best: Selection
+
+
+def _pool_products(pool: Array, filled: Array, vector: Array) -> Array:
+    """pool·vector, most of a step's time. A CPU skips the rows from `filled` on, but for the last."""
+    size = max(_CACHED // pool[0].size, 1)
+    if 2 * size >= len(pool):
+        return dot(pool, vector)
+
+    def add_block(index: Array, found: Array) -> Array:
+        block = dot(lax.dynamic_slice_in_dim(pool, index * size, size), vector)
+        return lax.dynamic_update_slice_in_dim(found, block, index * size, 0)
+
+    def by_blocks() -> Array:
+        last = jnp.zeros(pool.shape[:2], pool.dtype).at[-1].set(dot(pool[-1], vector))
+        return lax.fori_loop(0, filled // size + 1, add_block, last)
+
+    return by_platform(by_blocks, lambda: dot(pool, vector))
 
 
 def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Selection:
@@ -122,6 +142,8 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
     higher = jnp.concatenate([degree * identity for degree in range(3, 3 + SPAWN)])
 
     def grow(path: _Path) -> _Path:
+        # Written before anything reads it, or XLA would copy the whole pool twice in every step.
+        pool = path.pool.at[jnp.maximum(path.step - 1, 0)].set(path.latest)
         gains = path.overlaps**2 / jnp.maximum(path.unexplained, negligible)
         # Of terms that the runs cannot tell apart, the one of lowest degree is taken.
         gains *= 1 - 0.01 * path.pool_orders
@@ -129,7 +151,7 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         gains = jnp.where(path.step == 0, path.pool_orders == 0, gains)  # the constant comes first
         choice = jnp.unravel_index(jnp.argmax(jnp.where(usable, gains, -1.0)), gains.shape)
         family = jnp.where(choice[0] == most, higher, raised(path.degrees[choice[0]]) * (path.step > 0))
-        term, degrees = path.pool[choice], family[choice[1]]
+        term, degrees = pool[choice], family[choice[1]]
 
         overlap = dot(path.q, term)
         rest = term - dot(overlap, path.q)
@@ -141,7 +163,7 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         residual = path.residual - q[path.step] * taken
 
         spawned, left = candidates(raised(degrees), q)
-        along = dot(path.pool, q[path.step])  # the one pass over the pool, which is most of a step's time
+        along = _pool_products(pool, path.step, q[path.step])
         unexplained = (path.unexplained - along**2).at[choice].set(0).at[path.step].set(left)
         overlaps = (path.overlaps - along * taken).at[path.step].set(dot(spawned, residual))
 
@@ -149,11 +171,12 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         chosen = path.degrees.at[path.step].set(degrees)
         errors = residual / jnp.maximum(1 - jnp.sum(q**2, 0), eps(y) ** 0.5)
         growth = error_growth(rows, count.astype(dtype), jnp.sum(inverse**2), charge)
-        latest = Selection(chosen, count, charge, errors, jnp.log(jnp.sum(errors**2) + floor) + growth)
-        pool = path.pool.at[path.step].set(spawned)
+        now = Selection(chosen, count, charge, errors, jnp.log(jnp.sum(errors**2) + floor) + growth)
         orders = path.pool_orders.at[path.step].set(raised(degrees).sum(1, dtype))
-        best = choose(latest.criterion < path.best.criterion, latest, path.best)
-        return _Path(count, chosen, q, inverse, residual, charge, pool, orders, unexplained, overlaps, best)
+        best = choose(now.criterion < path.best.criterion, now, path.best)
+        return _Path(
+            count, chosen, q, inverse, residual, charge, pool, spawned, orders, unexplained, overlaps, best
+        )
 
     def goes_on(path: _Path) -> Array:
         hopeful = path.step < 2 * path.best.size + _PATIENCE
@@ -177,7 +200,8 @@ def select(table: Array, y: Array, mask: Array, highest: Array, most: int) -> Se
         zeros(most, most),
         y * mask,
         zeros(),
-        zeros(most + 1, spawn, n).at[0, 0].set(mask).at[most].set(values),
+        zeros(most + 1, spawn, n).at[most].set(values),
+        zeros(spawn, n).at[0].set(mask),
         zeros(most + 1, spawn).at[most].set(higher.sum(1, dtype)),
         zeros(most + 1, spawn).at[0, 0].set(rows).at[most].set(left),
         zeros(most + 1, spawn).at[most].set(dot(values, y)),

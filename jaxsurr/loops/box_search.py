@@ -100,7 +100,7 @@ def best_in_box(request: Request, box: Box, key: Array, turn: Array) -> Array:
     if ranked is not None:
         half = len(candidates) // 2
         candidates = xp.concatenate([around(ranked, uniform[:half]), candidates[half:]])
-    losses = stages.each(loss, candidates)
+    losses = stages.each(loss, candidates, request.model.width)
     if broad:
         best = _by_cross_entropy(loss, candidates, losses, spread_out[-min(4 + d // 4, 12) :])
     else:

@@ -1,9 +1,11 @@
 """The search of a space, or of a table of candidates, for the valid point of least loss."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model.compiled import BLOCK
 from jaxsurr.loops.acquisition import FROM_PENDING, Acquisition, Request
 from jaxsurr.loops.box_search import around, by_descent
@@ -47,7 +49,7 @@ def _losses(loss: Acquisition, points: np.ndarray) -> np.ndarray:
     blocks = unit[np.arange(len(points) + -len(points) % BLOCK) % max(len(points), 1)].reshape(
         -1, BLOCK, points.shape[1]
     )
-    return np.ravel([loss(block) for block in blocks])[: len(points)]
+    return np.ravel(side_by_side([partial(loss, block) for block in blocks], loss.model.width))[: len(points)]
 
 
 def _least(points: np.ndarray, losses: np.ndarray) -> np.ndarray:

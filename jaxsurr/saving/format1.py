@@ -40,7 +40,7 @@ _CONSTANTS: dict[str, Fields] = {
     "ensemble.component": {"margin": 0.25, "quadrature_nodes": 6},
     "ensemble.mixture": {"disagreement": 2.0, "ceiling": None},
     "ensemble.output": {"outlier": None},
-    "kernel.member": {"margin": 0.25},
+    "kernel.member": {"margin": 0.25, "indicators": []},
     "kernel.warped": {"margin": 0.25},
     "layout": {"space": None, "shape": None},
     "multifidelity": {"disagreement": 1.0},

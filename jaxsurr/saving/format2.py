@@ -120,7 +120,8 @@ TAGS = {
     "kernel.gaussian": Declaration(stationary.Gaussian, _STATIONARY),
     "kernel.matern": Declaration(matern_family.RadialMatern, f"{_STATIONARY} order"),
     "kernel.member": Declaration(
-        MemberKernel, "theta warp weight roughness radial_roughness projection product blend margin"
+        MemberKernel,
+        "theta warp weight roughness radial_roughness projection product blend margin indicators",
     ),
     "kernel.observed": Declaration(ObservedKernel, "base"),
     "kernel.power_exponential": Declaration(stationary.PowerExponential, f"{_STATIONARY} power"),

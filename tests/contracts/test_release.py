@@ -111,7 +111,7 @@ def test_the_fixtures_of_the_release_are_untouched():
 def test_the_fixtures_of_format_2_are_untouched():
     files = sorted(FIXTURES.glob("*-2/*"), key=lambda path: path.parts)
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-    assert digest == "430f386c5ac82f9ecacffae9e513d88304e90dfeb994bf498d71bf16385466e8"
+    assert digest == "69eccc18408d0a61a240a5f795139a689eac739d61d4465cf469d21ad64d0861"
 
 
 @pytest.mark.parametrize("path", ARGUMENTS)

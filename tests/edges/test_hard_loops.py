@@ -71,6 +71,26 @@ def test_a_cheap_solver_shares_a_budget_of_cost():
     assert result.best_y == costly(result.best_x)[0] < 0.45 and result.best_x[0] >= 0.5
 
 
+@pytest.mark.long
+def test_two_solvers_find_a_front_in_a_space():
+    def costly(point):
+        return (
+            np.array([0.2, 0.8]) ** 2
+            - np.array([0.4, 1.6]) * point["a"]
+            + point["a"] ** 2
+            + (point["b"] != "good")
+        )
+
+    space = js.Space({"a": (0, 1), "b": js.space.categorical(["poor", "good"])})
+    solvers = [lambda point: 0.9 * costly(point) + 0.1, costly]
+    result = js.minimize(
+        solvers, space, 14, key=jax.random.key(0), costs=[0.2, 1], objectives=2, progress=False
+    )
+    assert result.cost <= 14 and set(result.solver) == {0, 1}
+    assert set(result.pareto_x["b"]) == {"good"} and np.ptp(result.pareto_x["a"]) > 0.4
+    assert js.predict_mean(result.model, result.pareto_x).shape == result.pareto_y.shape
+
+
 def test_a_cliff_is_told_from_runs_that_gather_at_a_minimum():
     first = np.arange(9) < 4
     assert penalised(np.array([1e3, 1, 2, 1e10, 3, 0.1, 0.1001, 0.1002, 1e3]), first).tolist() == [

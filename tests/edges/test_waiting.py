@@ -5,11 +5,12 @@ import subprocess
 import sys
 import threading
 
+import jax
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from jaxsurr._jax import progress
-from jaxsurr._jax.threads import blas_threads_for
+from jaxsurr._jax.threads import blas_threads_for, side_by_side
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache folder on Linux alone")
@@ -70,3 +71,15 @@ def test_the_user_s_blas_threads_come_back():
                 pass
             assert threads() == {1}
         assert threads() == before
+
+
+def test_tasks_side_by_side_keep_their_order_the_caller_s_settings_and_their_errors():
+    def where():
+        return threading.get_ident(), jax.config.jax_enable_x64
+
+    with jax.enable_x64(False):
+        (thread, x64), inner = side_by_side([where, lambda: side_by_side([where] * 2, 0)], 0)
+    assert thread != threading.get_ident() and not x64 and inner[0] == inner[1]
+    assert side_by_side([where] * 2, 5000) == [where()] * 2
+    with pytest.raises(ZeroDivisionError):
+        side_by_side([where, lambda: 1 / 0], 0)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from helpers import close
 
-from jaxsurr.optimize import minimize
+from jaxsurr.optimize import blank_curvature, lbfgs, minimize, scaled_curvature
 
 WIDE = np.array([[-5.0, 5.0]] * 2)
 ORIGIN = np.zeros((1, 1, 2))
@@ -47,3 +47,23 @@ def test_derivatives_of_the_minimiser_with_one_coordinate_at_its_bound():
     close(value, [4, 1], 1e-6)
     close(first, [4, 0], 1e-6)
     close(second, [2, 0], 1e-6)
+
+
+def test_a_search_resumes_with_the_curvature_of_a_like_objective():
+    steepness, bounds = np.geomspace(1, 1000, 8), np.array([[-5.0, 5.0]] * 8)
+
+    @jax.jit
+    def search(centre, factor, starts, curvature):
+        def bowl(t):
+            return jnp.where(t[0] > 4, jnp.nan, factor * jnp.sum(steepness * (t - centre) ** 2))
+
+        return lbfgs(bowl, starts, bounds, 1e-6, 200, None, curvature)
+
+    starts, blank = np.zeros((2, 8)), blank_curvature(np.zeros(8))
+    first, learnt = search(1.0, 1.0, starts, blank)
+    afresh = search(1.2, 3.0, starts + np.asarray(first.t), blank)[0]
+    resumed = search(1.2, 3.0, starts + np.asarray(first.t), scaled_curvature(learnt, 3.0))[0]
+    close(resumed.t, np.full(8, 1.2), 1e-3)
+    assert resumed.evaluations < afresh.evaluations / 2
+    starts[0] = 4.5  # where it fails, so the other start is taken
+    close(search(1.2, 1.0, starts, learnt)[0].t, np.full(8, 1.2), 1e-3)

@@ -1,11 +1,15 @@
 """What `js.fit` finds by itself. Most tests share the compilation for 80 rows of 4 inputs."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import base_function, branin, close, coverage, error, halton
 
 import jaxsurr as js
+from jaxsurr._jax import threads
+from jaxsurr.ensemble.members import MemberKernel
 
 X, X_NEW = halton(80, 4), np.random.default_rng(0).random((1000, 4))
 NOISE = np.random.default_rng(1).normal(size=1080)
@@ -151,3 +155,33 @@ def test_many_runs_and_a_few_among_many_masked_rows():
     model = js.fit(x, additive(x))
     assert model.noise == 0 and np.count_nonzero(model.weights) <= 2
     assert error(js.predict_mean(model, X_NEW), additive(X_NEW)) < 0.3 * error(few.mean, additive(X_NEW))
+
+
+def test_threads_change_no_result(monkeypatch):
+    together = js.fit(X, additive(X))
+    monkeypatch.setattr(threads, "FEW_ROWS", 0)
+    alone = js.fit(X, additive(X))
+    close(alone.weights, together.weights, 1e-6)
+    close(js.predict_mean(alone, X_NEW), js.predict_mean(together, X_NEW), 1e-6)
+
+
+@pytest.mark.parametrize("indicators", [(), (2, 3, 4)])
+def test_the_product_member_and_its_slopes_are_those_of_the_formula(indicators):
+    rng = np.random.default_rng(0)
+    x, weights = np.c_[X[:9, :2], np.eye(3)[np.arange(9) % 3]], rng.normal(size=(9, 9))
+
+    def ours(parameters, blend):
+        theta, weight, roughness = parameters
+        fields = theta, np.zeros(5), weight, roughness, 1.0, np.zeros((5, 3)), 1.0, blend
+        return jnp.sum(weights * MemberKernel(*fields, indicators=indicators)(x))
+
+    def dense(parameters, blend):
+        theta, weight, roughness = parameters[:, None, None]
+        h = (x[:, None] - x[None]) / theta
+        a = roughness * jnp.abs(h)
+        k = jnp.where(blend, (1 + a) * jnp.exp(-a - h**2), (1 + a + a**2 / 3) * jnp.exp(-a))
+        return jnp.sum(weights * jnp.prod(1 - weight + weight * k, 2))
+
+    both = jax.jit(lambda *given: [jax.value_and_grad(each)(*given) for each in (ours, dense)])
+    for blend in 0.0, 1.0:
+        jax.tree.map(close, *both(rng.uniform(0.2, 0.9, (3, 5)), blend))

@@ -145,3 +145,12 @@ def test_the_power_spectra(data_folder):
         *([each.iloc[:, part] for each in (low, high)] for part in (slice(5), slice(5, None)))
     )
     assert np.mean(np.abs(10 ** (js.predict_mean(model, test) - test.iloc[:, 5:].to_numpy()) - 1)) < 0.01
+
+
+@pytest.mark.long
+def test_the_importance_of_a_sorted_design_sees_its_last_runs():
+    x = np.random.default_rng(0).random((200, 2))
+    x, t = x[x[:, 0].argsort()], np.linspace(0, 1, 60)
+    late = np.maximum(x[:, :1] - 0.85, 0) ** 2 * 100  # zero in the first 160 runs
+    importance = js.fields.fit(x, late * t + x[:, 1:] * (1 - t)).importance
+    assert importance[0, -1] > 0.9 and importance[1, 0] > 0.9

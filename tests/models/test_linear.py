@@ -222,3 +222,12 @@ def test_a_tall_fit_with_weights_over_twelve_decades():
     y, root = x @ [1.0, -2.0] + rng.normal(size=4300), np.sqrt(weights)
     expected = np.linalg.lstsq(np.c_[np.ones(4300), x] * root[:, None], y * root)[0]
     close(js.linear.fit(x, y, weights=weights).beta, expected)
+
+
+@pytest.mark.parametrize("apart", [1.0, 1e-7, 0.0], ids=["independent", "nearly dependent", "dependent"])
+def test_a_tall_table_gives_the_least_squares_fit(apart):
+    rng = np.random.default_rng(0)
+    x = rng.random((4500, 3))
+    x[:, 2] = x[:, 1] + apart * x[:, 2]
+    y, terms = np.sin(x.sum(1)) + rng.normal(size=len(x)), np.c_[np.ones(len(x)), x]
+    close(js.predict_mean(js.linear.fit(x, y), x[:50]), terms[:50] @ np.linalg.lstsq(terms, y)[0], 1e-6)

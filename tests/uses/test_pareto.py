@@ -7,7 +7,7 @@ from helpers import X, close
 
 import jaxsurr as js
 from jaxsurr.criteria import pareto
-from jaxsurr.criteria.improvement import _log_gain
+from jaxsurr.criteria.improvement import _log_gain, _mean_gain
 
 moocore = pytest.importorskip("moocore")
 
@@ -44,6 +44,43 @@ def test_the_expected_gain_is_the_mean_gain_and_has_a_slope_far_behind_the_front
     assert abs(np.exp(gain(mean)[0]) - gains.mean()) < 3 * gains.std() / len(gains) ** 0.5
     value, slope = gain(mean + 30)
     assert -1e6 < value < -1e4 and (slope < 0).all()
+
+
+def test_the_gain_of_a_draw_is_its_volume_and_falls_off_behind_the_front():
+    front, reference = np.random.default_rng(0).dirichlet(np.ones(3), 6), np.ones(3)
+    points = np.array([[0.3, 0.2, 0.2], [0.1, 0.1, 0.9], [2, 2, 2], [9, 9, 9]])
+    boxes = (corners[None] for corners in pareto.open_boxes(front, reference))
+    gains = (
+        np.exp(_mean_gain(points[:, None], np.full(3, 1e-8), *boxes)) * 1e-18
+    )  # which is the blurs' volume
+    volumes = [moocore.hypervolume(np.r_[front, [y]], ref=reference) for y in points]
+    close(gains, np.array(volumes) - moocore.hypervolume(front, ref=reference), 1e-6)
+    assert gains[2] > gains[3] > 0
+
+
+def test_the_default_reference_ignores_an_end_that_gains_nothing_and_keeps_the_other():
+    line = np.c_[np.linspace(0, 1, 6), np.linspace(1, 0, 6)]
+    front = np.r_[line, [[500, -1e-6]]]  # beside whose range the line's first end would gain nothing too
+    close(pareto.default_reference(front, front, False), [1.25, 1.25])
+    close(pareto.default_reference(front, front, True), [3, 3])
+    front[-1] = 3, -0.05
+    assert pareto.default_reference(front, front, False)[0] > 3
+    close(pareto.default_reference(front, front, False, np.array([0.1, 0.1])), [1.25, 1.25])
+    assert (pareto.default_reference(line[:2], front, True) > front.max(0)).all()
+
+
+@pytest.mark.slow
+def test_a_loop_spreads_noisy_runs_along_the_true_front():
+    rng = np.random.default_rng(0)
+
+    def simulator(x):
+        return np.sum((x - [[0.2, 0.3], [0.8, 0.3]]) ** 2, 1) + rng.normal(0, 0.01, 2)
+
+    result = js.minimize(
+        simulator, [(0, 1)] * 2, 30, key=jax.random.key(0), objectives=2, noise=1e-4, progress=False
+    )
+    late = result.x[-12:]
+    assert np.median(abs(late[:, 1] - 0.3)) < 0.05 and np.ptp(late[:, 0]) > 0.35
 
 
 @pytest.mark.slow
