@@ -101,7 +101,7 @@ def test_a_member_s_objective_is_the_restricted_density_of_y_under_its_prior(ind
     x, y, *_ = unit_data(model)
     problem = pick(model.outputs.mixture.members[0].posterior.problem, (0, 0))
     problem = problem.replace(runs=problem.runs.replace(y=np.resize(y, 40)))
-    member = pick(members.members(problem, None, False), index)
+    member = pick(members.members(problem, (), False), index)
     free, t = np.asarray(member.free), np.array(member.start)
     t[free] += np.random.default_rng(index).normal(0, 0.5, free.sum())
     parameters = member.parameters(t)
