@@ -26,7 +26,7 @@ _MOST_THREADS = 8
 
 _LOCK, _LIMIT = threading.Lock(), ExitStack()
 _HOLDERS: list[None] = []  # the calls, of any thread, that are under the limit
-_IN_POOL = ContextVar("in_pool", default=False)
+_DEPTH = ContextVar("depth", default=0)  # of pools within pools
 
 
 @cache
@@ -57,12 +57,12 @@ def blas_threads_for(rows: float) -> Iterator[None]:
 
 def side_by_side(tasks: Sequence[Callable[[], T]], rows: float) -> list[T]:
     """The results of independent tasks on matrices of so many rows: on threads, if small and eager."""
-    if len(tasks) < 2 or rows > FEW_ROWS or _IN_POOL.get() or not at_top_level():
+    if len(tasks) < 2 or rows > FEW_ROWS or (depth := _DEPTH.get()) > 1 or not at_top_level():
         return [task() for task in progress.steps(tasks)]
     settings, platform = jax.config.values, PLATFORM.value  # which each thread has for itself
 
     def run(task: Callable[[], T]) -> T:
-        _IN_POOL.set(True)
+        _DEPTH.set(depth + 1)
         with (
             jax.enable_x64(settings["jax_enable_x64"]),
             jax.default_device(settings["jax_default_device"]),

@@ -69,9 +69,12 @@ def polynomial_inflation(rows: Array, terms: Array, charge: Array) -> Array:
     return 1.5 * jnp.exp(optimism(rows, terms, charge)) * student_inflation(rows - terms)
 
 
-def temperature(rows: Array) -> Array:
-    """The difference between two members' scores that makes their weights differ by a factor of e."""
-    return 1.5 * jnp.sqrt(rows)
+def temperature(rows: Array, noisy_levels: Array) -> Array:
+    """The difference between two members' scores that makes their weights differ by a factor of e.
+
+    In noisy data with categories, a member can lead by fitting the scatter of levels that have few runs.
+    """
+    return 1.5 * jnp.sqrt(rows) * jnp.where(noisy_levels, 3, 1).astype(rows.dtype)
 
 
 def polynomial_weight(rows: Array, ratio: Array) -> Array:

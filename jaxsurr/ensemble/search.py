@@ -20,7 +20,7 @@ PILOT_ROWS = 400  # with more runs, the members compete on this many first
 _FINALISTS = 2  # and this many go on to all the runs
 _BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
 _EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
-_TOLERANCE = 0.01  # of a log posterior, whose statistical error is one or more
+_TOLERANCE = 0.01  # of a log posterior, whose statistical error is one or more, and grows with the directions
 _REACH = 2.0  # times √n: the lead at which a slow search is given up
 _WARM = (
     1  # the member with the most to estimate, which takes the first one's warps where the design sets none
@@ -102,7 +102,9 @@ def _search(
         lambda t: objective(t, (hypothesis, member)),
         candidates,
         member.bounds,
-        jnp.maximum(losses.tolerance(rows), _TOLERANCE) if tol is None else tol,
+        jnp.maximum(losses.tolerance(rows), _TOLERANCE * jnp.maximum(entries / 15, 1))
+        if tol is None
+        else tol,
         jnp.where(hopeless, 0, budgets[index]),
         # A user's `tol` holds for every member, since a derivative is only as right as each minimum.
         best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE if tol is None else None,

@@ -116,11 +116,11 @@ def weigh(
     # A member that dropped out is filled with a copy of the best, so that all its arrays are finite.
     source = xp.where(alive, np.arange(len(alive), dtype=np.int32), found.leader)
     tasks: Any = (
-        partial(stages.each_index, assess, source),
+        partial(stages.each_index, assess, source, len(problem.runs.x)),
         partial(fit_polynomial, problem, found.noisy, units, members.indicators, known_noise),
     )
     assessed, polynomial = side_by_side(tasks, len(problem.runs.x))
-    return _mixture(problem, members, alive, assessed, *polynomial)
+    return _mixture(problem, members, alive, found.noisy, assessed, *polynomial)
 
 
 @jit(once=True)
@@ -128,13 +128,15 @@ def _mixture(
     problem: ScaledProblem,
     members: Member,
     alive: Array,
+    noisy: Array,
     assessed: tuple[Component, Array, Array],
     polynomial: Component,
     own_squares: Array,
 ) -> Mixture:
     fitted, errors, scores = assessed
     # No member is the true model, so the scores are tempered: raw ones would give one member everything.
-    weights = jax.nn.softmax(-scores / temperature(problem.rows), where=alive & jnp.isfinite(scores))
+    scores /= temperature(problem.rows, noisy & bool(members.categories))
+    weights = jax.nn.softmax(-scores, where=alive & jnp.isfinite(scores))
     errors = dot(weights, jnp.where(weights[:, None] > 0, errors, 0.0))
 
     # On a few levels, a process that is exact at every run left out may still be off between them.
