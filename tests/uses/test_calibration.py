@@ -77,8 +77,10 @@ def test_intervals_hold_the_truth_where_the_surrogate_s_error_outweighs_the_nois
         assert result.explained and result.samples.shape == (500, 2) and result.std.max() < 0.05
         scores.append((result.mean - truth) / result.std)
     assert np.mean(np.abs(scores) < 1.96) > 0.87
-    step = np.array([1.0, 0.5])
-    close(jax.grad(result.log_likelihood)(truth) @ step, slope(result.log_likelihood, truth, step), 1e-3)
+    step = np.array([1.0, 0.5])  # the likelihood is rounded to 1e-8, which rules out a finer difference
+    close(
+        jax.grad(result.log_likelihood)(truth) @ step, slope(result.log_likelihood, truth, step, 1e-4), 1e-3
+    )
     with pytest.warns(UserWarning, match="No input explains"):
         js.calibrate(model, ringing(truth)[0] + 0.3, SQUARE, noise=1e-8, key=KEY, draws=500)
 
