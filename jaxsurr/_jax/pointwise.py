@@ -86,6 +86,7 @@ def over_points(
     if len(starts) == 1:
         with blas_threads_for(width):
             return at(0)
-    with progress.task(f"Predicting at {len(x):,} points"):  # one block keeps one core busy
-        done = side_by_side([partial(at, start) for start in starts], 0)
+    # One block keeps one core busy; but a large field's keeps them all, and takes much memory.
+    with progress.task(f"Predicting at {len(x):,} points"):
+        done = side_by_side([partial(at, start) for start in starts], 0 if size >= _STEP else width)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *done)

@@ -21,6 +21,7 @@ _FINALISTS = 2  # and this many go on to all the runs
 _BUDGET, _FINAL_BUDGET = 250, 40  # evaluations of one search
 _EVIDENCE_OF_NOISE = 3.0  # the log odds by which noise must beat interpolation: simulators mostly have none
 _TOLERANCE = 0.01  # of a log posterior, whose statistical error is one or more, and grows with the directions
+_FINAL_TOLERANCE = 2.5e-4  # the same for each run, after a pilot
 _REACH = 2.0  # times √n: the lead at which a slow search is given up
 _WARM = (
     1  # the member with the most to estimate, which takes the first one's warps where the design sets none
@@ -98,13 +99,12 @@ def _search(
     # A member that is behind gets little weight, and need not be polished. One that is far behind with a
     # nugget does no better without.
     hopeless = exact & jnp.isfinite(score) & (score > best + _out_of_reach(rows))
+    enough = _TOLERANCE * jnp.maximum(entries / 15, 1) if fresh else _FINAL_TOLERANCE * rows
     found, curvature = optimize.lbfgs(
         lambda t: objective(t, (hypothesis, member)),
         candidates,
         member.bounds,
-        jnp.maximum(losses.tolerance(rows), _TOLERANCE * jnp.maximum(entries / 15, 1))
-        if tol is None
-        else tol,
+        jnp.maximum(losses.tolerance(rows), enough) if tol is None else tol,
         jnp.where(hopeless, 0, budgets[index]),
         # A user's `tol` holds for every member, since a derivative is only as right as each minimum.
         best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE if tol is None else None,
@@ -143,8 +143,10 @@ def _searches(
         standings = stages.with_rows(standings, entrants, reached)
         return (standings, xp.minimum(best, reached.score.min())), (found, reached)
 
-    count, places = len(_HEATS), _HEATS.ravel().argsort()
-    turns = np.tile(_HEATS, (2, 1)), np.arange(2 * count) >= count, np.arange(2 * count) == count
+    # A finalist's search is long, and takes all the cores. It ends sooner for knowing the other's score.
+    heats = _HEATS if fresh else np.arange(len(MEMBERS))[:, None]
+    count, places = len(heats), heats.ravel().argsort()
+    turns = np.tile(heats, (2, 1)), np.arange(2 * count) >= count, np.arange(2 * count) == count
     found = stages.scan(heat, (first, first.score[0]), turns)[1]
     return jax.tree.map(lambda leaf: leaf.reshape(2, len(places), *leaf.shape[2:])[:, places], found)
 
