@@ -3,7 +3,7 @@
 The model's first outputs are the objectives, and each of the others must be at most zero.
 """
 
-import math
+from functools import reduce
 from typing import Any, Self
 
 import jax
@@ -120,7 +120,7 @@ def _mean_gain(drawn: Array, variance: Array, lower: Array, upper: Array) -> Arr
     count, blurs = lower.shape[2], _BLUR * jnp.sqrt(variance)
     drawn, lower, upper = (each / blurs[None, None, : each.shape[2]] for each in (drawn, lower, upper))
     sides = (_covered(drawn[:, :, j, None], lower[None, ..., j], upper[None, ..., j]) for j in range(count))
-    volumes = math.prod(sides).sum(2) + jnp.finfo(drawn.dtype).tiny  # type: ignore[attr-defined]
+    volumes = reduce(jnp.multiply, sides).sum(2) + jnp.finfo(drawn.dtype).tiny
     return logsumexp(jnp.log(volumes) + log_ndtr(-drawn[..., count:]).sum(2), 1)
 
 
