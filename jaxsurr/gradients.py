@@ -30,6 +30,7 @@ from jaxsurr._model.padding import padded
 from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
 from jaxsurr.bases.base import Basis, BasisLike, as_basis
+from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.kernels.parameters import ParameterVector
 from jaxsurr.kriging.model import UniversalKriging
@@ -58,12 +59,14 @@ class ObservedKernel(Kernel):
     base: Kernel
 
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        other = a if b is None else b
-        matrix = _observe(lambda x: _observe(lambda z: self.base(x, z).T, other).T, a)
         if b is not None:
-            return matrix
+            return _observe(lambda x: _observe(lambda z: self.base(x, z).T, b).T, a)
         # A derivative's variance can be far above one, so it needs a jitter of its own size.
-        return matrix * (1 + gls.jitter(jnp.asarray(len(a), a.dtype)) * jnp.eye(len(a), dtype=a.dtype))
+        jitter = gls.jitter(jnp.asarray(len(a), a.dtype))
+        return self._among(a) * (1 + jitter * jnp.eye(len(a), dtype=a.dtype))
+
+    def _among(self, rows: Array) -> Array:
+        return self(rows, rows)
 
     @property
     def is_correlation(self) -> bool:
@@ -79,6 +82,45 @@ class ObservedKernel(Kernel):
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         return self.replace(base=self.base.unknowns(_inputs_of(box), release))
+
+
+class _ByPairsOfRuns(ObservedKernel):
+    """The same kernel for a search, whose rows are the runs and then their derivatives along the inputs.
+
+    A derivative of a product over the inputs changes one factor. So the factors are differentiated once for
+    each pair of runs, which takes n²d steps where the pairs of rows would take n²d³.
+    """
+
+    entries: Array  # each derivative's place in the flattened table (n, d), in floating point
+
+    def _among(self, rows: Array) -> Array:
+        x, directions = jnp.split(rows, 2, 1)
+        count, d = len(rows) - len(self.entries), x.shape[1]
+        sites = x[:count]
+        # Where few runs have gradients, the factors would take more memory than the matrix.
+        if d * count**2 > len(rows) ** 2 or self.base.input_factors(sites, sites) is None:
+            return super()._among(rows)
+
+        def with_slopes(function: Callable[[Array], Any]) -> Any:
+            return jax.jvp(function, (sites,), (jnp.ones_like(sites),))
+
+        (factors, slopes), (_, mixed) = with_slopes(
+            lambda b: with_slopes(lambda a: self.base.input_factors(a, b))
+        )
+        owners, axes = jnp.divmod(self.entries.astype(int), d)
+        owners, axes = jnp.r_[np.arange(count), owners], jnp.r_[np.full(count, d), axes]
+        steps = directions.sum(1).at[:count].set(1)
+
+        def by_rows(derivatives: Array) -> Array:
+            """What each row's derivative multiplies the product by, against the run of each column."""
+            ratios = jnp.pad(
+                derivatives / pairwise.divisors(factors), ((0, 1), (0, 0), (0, 0)), constant_values=1
+            )
+            return ratios[axes, owners].T[owners]
+
+        once, twice = by_rows(slopes), by_rows(mixed)
+        ratios = jnp.where(axes[:, None] == axes[None], twice, once * once.T)
+        return pairwise.product(factors)[owners].T[owners] * ratios * jnp.outer(steps, steps)
 
 
 class ObservedBasis(Basis):
@@ -156,10 +198,12 @@ def _fit(given: Runs, entries: Array, slopes: Runs, options: FitOptions, basis: 
         nugget_weights=jnp.concatenate([jnp.ones_like(runs.y), jnp.zeros_like(slopes.y)])
     )
 
-    options = options.replace(kernel=ObservedKernel(options.kernel))
+    options = options.replace(kernel=_ByPairsOfRuns(options.kernel, entries.astype(width.dtype)))
     status = status.flag(~sound, Code.BAD_VALUES).flag(_too_rough(options, problem), Code.TOO_ROUGH)
     posterior, status = nan_if_failed(*fit_posterior(problem, options, status))
-    shared = SharedPosterior.of(posterior)
+    searched: Any = posterior.covariance.kernel
+    covariance = posterior.covariance.replace(kernel=ObservedKernel(searched.base))
+    shared = SharedPosterior.of(posterior.replace(covariance=covariance))
     return GradientEnhanced(
         Schema.blank(given), status, given, shared, options.objective, False, owner.astype(width.dtype)
     )

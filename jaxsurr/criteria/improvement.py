@@ -65,7 +65,7 @@ class Improvement(Criterion):
         values, mask = np.asarray(survey.values)[:, : self.objectives], np.asarray(survey.mask)
         front = rows[pareto.nondominated(values[rows])]
         # Nothing beyond the reference counts. A far one finds the front's ends, and a near one fills it in.
-        wide = bool(mask.sum() % _WIDE_EVERY == 0 or len(front) <= 2 * self.objectives)
+        wide = bool(mask.sum() % _WIDE_EVERY == 0 or pareto.shows_no_scale(values[front]))
         reference = pareto.default_reference(values[front], values[mask > 0], wide, doubt)
         if self.reference is not None:
             reference = np.where(np.isnan(self.reference), reference, self.reference)

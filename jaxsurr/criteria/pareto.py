@@ -59,6 +59,11 @@ def _trimmed(front: np.ndarray, doubt: np.ndarray | float) -> np.ndarray:
     return front
 
 
+def shows_no_scale(front: np.ndarray) -> bool:
+    """Whether a front (n, k) has too few points for its ranges to mean anything."""
+    return len(front) <= 2 * front.shape[1]
+
+
 def default_reference(
     front: np.ndarray, values: np.ndarray, wide: bool, doubt: np.ndarray | float = 0.0
 ) -> np.ndarray:
@@ -67,6 +72,6 @@ def default_reference(
     A front of very few points shows no scale, and then it lies beyond all the `values`.
     """
     span = np.where(np.ptp(values, 0) > 0, np.ptp(values, 0), 1.0)
-    few, front = len(front) <= 2 * front.shape[1], _trimmed(front, doubt)
+    few, front = shows_no_scale(front), _trimmed(front, doubt)
     reference = front.max(0) + np.ptp(front, 0) * (2 if wide else 1 / 4) + span * (len(front) == 1) / 10
     return np.maximum(reference, values.max(0) + span / 10) if few and wide else reference

@@ -25,6 +25,7 @@ from jaxsurr.ensemble.spacing import evening_warp, largest_warp, levels
 from jaxsurr.kernels import _pairwise as pairwise
 from jaxsurr.kernels.base import Kernel
 from jaxsurr.kernels.categories import embedding
+from jaxsurr.kernels.composite import weighted
 from jaxsurr.kernels.matern_family import matern_of_square
 from jaxsurr.kernels.parameters import FreeParameter, Link, Parameter, ParameterVector, normal_log_prior
 from jaxsurr.space.warp import MARGIN, unwarp_slope, warp
@@ -108,21 +109,25 @@ MEMBERS = (
 PLAIN = len(MEMBERS) - 1
 
 
+def _factors(h: Array, roughness: Array, blend: Array) -> tuple[Array, Array, Array]:
+    """Matérn 5/2 in a = roughness·|h|, or with `blend` Matérn 3/2 times exp(−h²); a; and its decay."""
+    a = roughness * jnp.abs(h)
+    decay = jnp.exp(-a - blend * h * h)
+    return (1 + a + (1 - blend) / 3 * a * a) * decay, a, decay
+
+
 @jax.custom_jvp
 def _weighted_factors(h: Array, weight: Array, roughness: Array, blend: Array) -> Array:
-    """1 − w + w·k, where k is Matérn 5/2 in a = roughness·|h|, or with `blend` Matérn 3/2 times exp(−h²)."""
-    a = roughness * jnp.abs(h)
-    return 1 - weight + weight * (1 + a + (1 - blend) / 3 * a * a) * jnp.exp(-a - blend * h * h)
+    return weighted(_factors(h, roughness, blend)[0], weight)
 
 
 @_weighted_factors.defjvp
 def _weighted_factors_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     # Most of a fit's time is spent here. These slopes take fewer passes over the pairs than JAX's own.
     (h, weight, roughness, blend), (dh, d_weight, d_roughness, _) = primals, tangents
-    a = roughness * jnp.abs(h)
-    decay, fall = jnp.exp(-a - blend * h * h), blend + (1 - blend) / 3 * (1 + a)
-    k = (1 + a + (1 - blend) / 3 * a * a) * decay
-    return 1 - weight + weight * k, (
+    k, a, decay = _factors(h, roughness, blend)
+    fall = blend + (1 - blend) / 3 * (1 + a)
+    return weighted(k, weight), (
         (k - 1) * d_weight
         - weight * h * decay * (roughness**2 * fall + 2 * blend * (1 + a)) * dh
         - h * h * decay * fall * (weight * roughness * d_roughness)

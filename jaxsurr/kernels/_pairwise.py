@@ -81,6 +81,11 @@ def _squared_distances_jvp(
     return squared_distances(u, v), 2 * (dot(moves[0], ends[1].T) + dot(ends[0], moves[1].T))
 
 
+def divisors(factors: Array) -> Array:
+    """A product's factors, with one for any so small that its square would underflow in a derivative."""
+    return jnp.where(factors < jnp.finfo(factors.dtype).tiny ** 0.25, 1.0, factors)
+
+
 @jax.custom_jvp
 def product(factors: Array) -> Array:
     """The product over the first axis, for factors whose slope is zero wherever they are zero."""
@@ -91,9 +96,7 @@ def product(factors: Array) -> Array:
 def _product_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     (factors,), (tangent,) = primals, tangents
     total = kept(product(factors))
-    # Factors so small that their squares underflow would spoil second derivatives.
-    negligible = factors < jnp.finfo(factors.dtype).tiny ** 0.25
-    return total, jnp.sum(tangent * (total[None] / jnp.where(negligible, 1.0, factors)), 0)
+    return total, jnp.sum(tangent * (total[None] / divisors(factors)), 0)
 
 
 def _among(tile: Tile, size: int, parameters: PyTree, u: Array) -> Array:

@@ -82,6 +82,10 @@ class Kernel(Record, ABC):
             return jnp.stack([part.lengths(box) for part in parts]).min(0)
         return jnp.broadcast_to(self.parameters.get("theta", box.width), box.lower.shape)
 
+    def input_factors(self, a: Array, b: Array) -> Array | None:
+        # If the kernel is known to be a product with a factor for each input: those factors (d, m, n).
+        return None
+
     def with_candidates(self, x: Array, y: Array, mask: Array) -> Self:
         # After `unknowns`: fills in each `FreeParameter.candidates` from x (n, d) and residuals y (n, k).
         return map_parts(self, lambda part: part.with_candidates(x, y, mask))

@@ -30,8 +30,8 @@ class Composite(Kernel):
 
 
 def weighted(factors: Array, weight: Array) -> Array:
-    """∏ⱼ (1 − wⱼ + wⱼ·kⱼ) over the first axis."""
-    return pairwise.product(1 - weight + weight * factors)
+    """1 − w + w·k: the factors of a weighted product."""
+    return 1 - weight + weight * factors
 
 
 class WeightedProduct(Composite):
@@ -45,16 +45,25 @@ class WeightedProduct(Composite):
     def parameters(self) -> dict[str, Parameter]:
         return {**self.base.parameters, "weight": self.weight}
 
-    @compiled
-    def __call__(self, a: Array, b: Array | None = None) -> Array:
+    def _factors(self, inputs: int) -> tuple[pairwise.Correlate, tuple[Array, ...]]:
+        """The factors as a function of the scaled differences, and their parameters."""
         base = self.base.prepared()
 
-        def correlate(h: Array, weight: Array, *shape: Array) -> Array:
+        def factors(h: Array, weight: Array, *shape: Array) -> Array:
             return weighted(base.factor(h, *shape), weight)
 
+        return factors, (by_input("weight", self.weight, inputs), *base.shape)
+
+    @compiled
+    def __call__(self, a: Array, b: Array | None = None) -> Array:
+        factors, parameters = self._factors(a.shape[1])
         return pairwise.matrix(
-            correlate, (by_input("weight", self.weight, a.shape[1]), *base.shape), *scaled(base.theta, a, b)
+            lambda *given: pairwise.product(factors(*given)), parameters, *scaled(self.theta, a, b)
         )
+
+    def input_factors(self, a: Array, b: Array) -> Array:
+        u, v = scaled(self.theta, a, b)
+        return pairwise.of_differences(*self._factors(a.shape[1]), u.T, v.T)  # type: ignore[union-attr]
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         free = FreeParameter(
@@ -84,18 +93,18 @@ class Warped(Composite):
     def parameters(self) -> dict[str, Parameter]:
         return {**self.base.parameters, "warp": self.warp}
 
+    def _moved(self, x: Array) -> Array:
+        if self.domain is None:
+            raise ValueError("the kernel has no domain yet: give it, or fit a model first")
+        bend = by_input("warp", self.warp, x.shape[1])
+        return self.domain.width[None] * warp(self.domain.to_unit(x), bend, self.margin)
+
     @compiled
     def __call__(self, a: Array, b: Array | None = None) -> Array:
-        domain = self.domain
-        if domain is None:
-            raise ValueError("the kernel has no domain yet: give it, or fit a model first")
+        return self.base(self._moved(a), None if b is None else self._moved(b))
 
-        def move(x: Array) -> Array:
-            return domain.width[None] * warp(
-                domain.to_unit(x), by_input("warp", self.warp, x.shape[1]), self.margin
-            )
-
-        return self.base(move(a), None if b is None else move(b))
+    def input_factors(self, a: Array, b: Array) -> Array | None:
+        return self.base.input_factors(self._moved(a), self._moved(b))
 
     def unknowns(self, box: Box, release: bool = False) -> Self:
         free = FreeParameter(1.0, box.lower.shape, "identity", (-8.0, 8.0), prior_std=1.0)

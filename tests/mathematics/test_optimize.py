@@ -53,17 +53,21 @@ def test_a_search_resumes_with_the_curvature_of_a_like_objective():
     steepness, bounds = np.geomspace(1, 1000, 8), np.array([[-5.0, 5.0]] * 8)
 
     @jax.jit
-    def search(centre, factor, starts, curvature):
+    def search(centre, factor, starts, curvature, budget):
         def bowl(t):
             return jnp.where(t[0] > 4, jnp.nan, factor * jnp.sum(steepness * (t - centre) ** 2))
 
-        return lbfgs(bowl, starts, bounds, 1e-6, 200, None, curvature)
+        return lbfgs(bowl, starts, bounds, 1e-6, budget, None, curvature)
 
     starts, blank = np.zeros((2, 8)), blank_curvature(np.zeros(8))
-    first, learnt = search(1.0, 1.0, starts, blank)
-    afresh = search(1.2, 3.0, starts + np.asarray(first.t), blank)[0]
-    resumed = search(1.2, 3.0, starts + np.asarray(first.t), scaled_curvature(learnt, 3.0))[0]
+    first, learnt = search(1.0, 1.0, starts, blank, 200)
+    afresh = search(1.2, 3.0, starts + np.asarray(first.t), blank, 200)[0]
+    resumed = search(1.2, 3.0, starts + np.asarray(first.t), scaled_curvature(learnt, 3.0), 200)[0]
     close(resumed.t, np.full(8, 1.2), 1e-3)
     assert resumed.evaluations < afresh.evaluations / 2
+    kept = search(1.2, 1.0, starts, learnt, 1)[1]
+    assert kept.count == learnt.count
+    close(kept.diff_params_memory, learnt.diff_params_memory)
+    close(kept.diff_updates_memory, learnt.diff_updates_memory)
     starts[0] = 4.5  # where it fails, so the other start is taken
-    close(search(1.2, 1.0, starts, learnt)[0].t, np.full(8, 1.2), 1e-3)
+    close(search(1.2, 1.0, starts, learnt, 200)[0].t, np.full(8, 1.2), 1e-3)

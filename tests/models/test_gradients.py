@@ -1,5 +1,7 @@
 """Gradient-enhanced kriging against the Gaussian kernel's derivatives, written out by hand."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from helpers import X_NEW, X, Y, base_function, close, coverage, error
 
 import jaxsurr as js
+from jaxsurr.gradients import ObservedKernel, _ByPairsOfRuns
 
 THETA = np.array([0.15, 0.25])
 G = np.c_[5 * np.cos(5 * X[:, 0]), 2 * X[:, 1]]
@@ -38,16 +41,40 @@ def dense(runs, slopes, x_new):
     return weights[:-1].T @ np.r_[Y, G.ravel()][seen], 2 * (1 - np.sum(weights * right, 0))
 
 
-@pytest.mark.parametrize("slopes", [np.ones((15, 2), bool), SOME], ids=["all", "some"])
-def test_prediction_and_leave_one_out_match_the_dense_formula(slopes):
-    model = js.gradients.fit(
-        X, Y, np.where(slopes, G, np.nan), js.kernels.gaussian(THETA), sigma2=2.0, gradient_mask=slopes
-    )
+@pytest.mark.parametrize(
+    "slopes, kernel",
+    [
+        (np.ones((15, 2), bool), js.kernels.gaussian(THETA)),
+        (SOME, js.kernels.weighted_product(js.kernels.gaussian(THETA), 1.0)),
+    ],
+    ids=["all", "some, by factors"],
+)
+def test_prediction_and_leave_one_out_match_the_dense_formula(slopes, kernel):
+    model = js.gradients.fit(X, Y, np.where(slopes, G, np.nan), kernel, sigma2=2.0, gradient_mask=slopes)
     prediction, held_out = js.predict(model, X_NEW), js.loo(model)
     close(np.array([prediction.mean, prediction.var]), dense(np.ones(15, bool), slopes, X_NEW))
     others = ~np.eye(15, dtype=bool)
     expected = np.array([dense(rest, slopes & rest[:, None], X[~rest]) for rest in others])[..., 0].T
     close(np.array([held_out.mean, held_out.var]), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("base", [partial(js.kernels.matern, 2.5), js.kernels.gaussian, js.kernels.cubic])
+def test_the_matrix_by_factors_is_that_by_rows(base):
+    rng = np.random.default_rng(0)
+    x, entries, widths = rng.random((6, 3)), np.delete(np.arange(18), [2, 9]), np.array([1.0, 2.0, 0.5])
+    x[5, 0] = x[0, 0]
+    rows = np.r_[np.c_[x, 0 * x], np.c_[x[entries // 3], np.diag(widths)[entries % 3]]]
+
+    def matrix(observed, theta):
+        product = js.kernels.weighted_product(base(theta), np.array([0.3, 1.0, 0.8]))
+        return observed(js.kernels.warped(product, np.array([1.0, 0.0, -2.0]), domain=[(0, 1)] * 3))(rows)
+
+    found, expected = (
+        jax.jit(partial(jax.jvp, partial(matrix, observed)))((np.array([0.5, 0.4, 2.0]),), (np.ones(3),))
+        for observed in (partial(_ByPairsOfRuns, entries=1.0 * entries), ObservedKernel)
+    )
+    close(np.array(found), np.array(expected))
 
 
 @pytest.mark.slow
