@@ -252,7 +252,7 @@ def fit(
         gradients: ∂y/∂x (n, d) at each run. A DataFrame's columns are matched to those of x by name.
             With a space, it has only the inputs that are continuous.
         kernel: one with a second derivative at zero, which Matérn 1/2 and powers below 2 lack. The
-            default finds additive structure and logarithmic scales; a plain Matérn is several times faster.
+            default finds additive structure and logarithmic scales.
         gradient_noise: the variance of the error in the gradients: one number, (n,) or (n, d).
         gradient_mask: (n,) or (n, d), False where there is no gradient, whatever `gradients` holds.
 
