@@ -66,6 +66,8 @@ class Stochastic(CrossValidated):
     log_variance: Model
     replicates: Array  # at each site, with padding
 
+    slow_to_compile = True
+
     @batched_property
     def counts(self) -> Array:
         """The number of replicates at each site (n,)."""

@@ -18,6 +18,8 @@ from jaxsurr._jax.threads import blas_threads_for, side_by_side
 
 T = TypeVar("T")
 
+BLOCK = 256  # points: the staged uses of a model keep to this many, so that each program is compiled once
+
 _CHUNK = 2**20  # numbers that a CPU holds at a time under a caller's `jit`
 _STEP, _BLOCK = 128, 2048  # points that a CPU's eager program takes at a time, and at the most
 _BLOCK_NUMBERS = 2**23  # the most that those may hold, as for a large field
@@ -57,12 +59,22 @@ def _points_within(limit: int, most: int) -> int:
     return min(2 ** max(limit.bit_length() - 1, 0), most)
 
 
+def _joined(results: list[T]) -> T:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+
 def over_points(
-    function: Callable[..., T], model: PyTree, x: Array, width: int, mesh: Mesh | None = None
+    function: Callable[..., T],
+    model: PyTree,
+    x: Array,
+    width: int,
+    mesh: Mesh | None = None,
+    shared: Callable[..., T] | None = None,
 ) -> T:
     """`function(model, x)` in bounded memory; in NumPy arrays, if the call is eager.
 
     `function` holds about `width` numbers for each point. Define it once: it is compiled for each object.
+    `shared` does the same for `BLOCK` points by a program that has other uses, which a CPU prefers.
     """
     if x.shape[0] == 0:  # which not every function takes
         shapes = jax.eval_shape(function, model, np.zeros((1, *x.shape[1:]), x.dtype))
@@ -80,7 +92,10 @@ def over_points(
         points = rows[start : start + size]
         filled = np.pad(points, ((0, size - len(points)), (0, 0)), mode="edge")
         with PLATFORM(platform):
-            found = on_host(_block(function, model, filled, len(points), step))
+            if shared and platform == "cpu" and size == _BLOCK:
+                found = _joined([shared(model, filled[i : i + BLOCK]) for i in range(0, len(points), BLOCK)])
+            else:
+                found = on_host(_block(function, model, filled, len(points), step))
         return jax.tree.map(lambda leaf: leaf[: len(points)], found)
 
     if len(starts) == 1:
@@ -89,4 +104,4 @@ def over_points(
     # One block keeps one core busy; but a large field's keeps them all, and takes much memory.
     with progress.task(f"Predicting at {len(x):,} points"):
         done = side_by_side([partial(at, start) for start in starts], 0 if size >= _STEP else width)
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *done)
+    return _joined(done)

@@ -166,6 +166,11 @@ class Model(Fitted):
         """About how many numbers a prediction holds in memory for each point."""
         return 1000
 
+    @property
+    def slow_to_compile(self) -> bool:
+        """Whether a program of its own costs `js.predict` more than that saves on a million points."""
+        return False
+
     def variance(self, x: Array, moments: Moments, noisy: bool) -> Array:
         """The variance (m, k) in the `moments` of x; with `noisy`, that of a new observation."""
         return moments.var + self.noise_variance(x, moments) if noisy else moments.var
@@ -203,6 +208,10 @@ class Wrapper(Model):
     @property
     def width(self) -> int:
         return self._base.width
+
+    @property
+    def slow_to_compile(self) -> bool:
+        return self._base.slow_to_compile
 
 
 class HasRuns(Model):

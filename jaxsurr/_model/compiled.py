@@ -5,11 +5,10 @@ from jax import Array
 from jaxsurr._jax.compile import jit
 from jaxsurr._model.base import Model, Moments, Wrapper
 
-BLOCK = 256  # points: those uses keep to this many, so that each program is compiled once
-
 
 @jit()
-def _moments(model: Model, x: Array) -> Moments:
+def moments_of(model: Model, x: Array) -> Moments:
+    """`model.moments`, compiled."""
     return model.moments(x)
 
 
@@ -36,7 +35,7 @@ class Compiled(Wrapper):
         return self.base.means(x)
 
     def moments(self, x: Array) -> Moments:
-        return _moments(self.base, x)
+        return moments_of(self.base, x)
 
     def cross_covariance(self, a: Moments, b: Moments) -> Array:
         return _cross_covariance(self.base, a, b)

@@ -16,6 +16,7 @@ from jaxsurr._jax.pointwise import over_points
 from jaxsurr._jax.pytree import Record, is_concrete, is_eager, on_host
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_regression_model
+from jaxsurr._model.compiled import moments_of
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.schema import Schema
 
@@ -51,13 +52,21 @@ def _latent(model: Model, x: Array) -> tuple[Array, Array]:
     return model.mean_and_variance(x, False)
 
 
+def _latent_of_block(model: Model, x: Array) -> tuple[Array, Array]:
+    return moments_of(model, x)[:2]
+
+
 def _observed(model: Model, x: Array) -> tuple[Array, Array]:
     return model.mean_and_variance(x, True)
 
 
 def means_and_variances(model: Model, x: Array, noisy: bool, mesh: Mesh | None = None) -> tuple[Array, Array]:
     """`model.mean_and_variance` at any number of points."""
-    return over_points(_observed if noisy else _latent, model, x, model.width, mesh)
+    if noisy:
+        return over_points(_observed, model, x, model.width, mesh)
+    return over_points(
+        _latent, model, x, model.width, mesh, _latent_of_block if model.slow_to_compile else None
+    )
 
 
 def _for_user(model: Model, x: Array, single: bool, noisy: bool | None, mesh: Mesh | None) -> Any:

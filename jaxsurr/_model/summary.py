@@ -59,12 +59,12 @@ def error_fields(y: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> tuple
     return fields, [_POOR] * bool(error > _LITTLE_BETTER * y.std())
 
 
-def output_sections(model: HasRuns, checked: list[tuple[np.ndarray, ...]]) -> list[list[str]]:
+def output_sections(
+    model: HasRuns, checked: list[tuple[np.ndarray, ...]], importance: ArrayLike
+) -> list[list[str]]:
     """Lines on each output's errors, noise and inputs. `checked` holds its y, held-out mean and variance."""
     schema, varies = model.schema, Box.around(_points(model)).varies
-    noise, parts = (
-        np.asarray(values).reshape(-1, len(checked)) for values in (model.noise, model.importance)
-    )
+    noise, parts = (np.asarray(values).reshape(-1, len(checked)) for values in (model.noise, importance))
     origin = "given" if schema.noise.known else "found"
     found = []
     for k, each in enumerate(checked):
@@ -132,10 +132,10 @@ def field_lines(
     ]
 
 
-def many_output_lines(model: HasRuns, checked: list[np.ndarray]) -> list[str]:
+def many_output_lines(model: HasRuns, checked: list[np.ndarray], importance: ArrayLike) -> list[str]:
     """`field_lines` for outputs that each have a model and a unit of their own."""
     std = np.nanstd(np.where(np.isnan(checked[1]), np.nan, checked[0]), 0)
-    shares = np.asarray(model.importance).sum(1) / max(np.count_nonzero(std), 1)
+    shares = np.asarray(importance).sum(1) / max(np.count_nonzero(std), 1)
     return field_lines(
         model, checked, std + (std == 0), shares, {"outputs": f"{len(std):,}, each on its own"}
     )

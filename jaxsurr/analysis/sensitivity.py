@@ -15,13 +15,14 @@ from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import stages
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot, matmul
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.pytree import Record, is_concrete, namespace, on_host, static
 from jaxsurr._jax.stages import staged
 from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model import importance, text
 from jaxsurr._model.base import Expansion, HasExpansion, Model
 from jaxsurr._model.boundary import as_region, as_regression_model, working
-from jaxsurr._model.compiled import BLOCK, Compiled
+from jaxsurr._model.compiled import Compiled
 from jaxsurr._model.correlated import CorrelatedOutputs, Reduction, reduced
 from jaxsurr._model.encoded import on_points
 from jaxsurr._model.outputs import map_outputs, outputs_last

@@ -15,9 +15,9 @@ from jax.scipy.special import log_ndtr, logsumexp
 from jaxsurr import draws
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import eps
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.pytree import namespace, static
 from jaxsurr._model.base import Model
-from jaxsurr._model.compiled import BLOCK
 from jaxsurr.criteria import pareto
 from jaxsurr.criteria.base import Criterion, Survey
 from jaxsurr.criteria.pointwise import log_improvement

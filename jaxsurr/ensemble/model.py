@@ -17,6 +17,7 @@ from jaxsurr._jax.compile import jit
 from jaxsurr._jax.numerics import dot
 from jaxsurr._jax.pytree import PyTree, Record, is_concrete, label, on_host
 from jaxsurr._jax.stages import staged
+from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model import text
 from jaxsurr._model.base import CrossValidated, Folds, Model, Moments, batched_property, held_out
 from jaxsurr._model.boundary import fitting, raise_or_attach_schema
@@ -100,6 +101,7 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
     member_names: tuple[str, ...] = label()
 
     takes_missing_cells = True
+    slow_to_compile = True
 
     def for_each_output(self, function: Callable[..., T], points: int, *stacked: PyTree) -> T:
         return map_outputs(function, self.outputs, *stacked)
@@ -160,7 +162,9 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
         return self.replace(outputs=map_outputs(pool, self.outputs, runs.columns, counts.T))
 
     def summary(self) -> str:
-        table = np.array([self.runs.y, *held_out(self, None, True)])
+        tasks: Any = partial(held_out, self, None, True), lambda: self.importance
+        checked, importance = side_by_side(tasks, self.width)
+        table = np.array([self.runs.y, *checked])
         used = np.asarray(self.outputs.mixture.members[0].posterior.problem.runs.mask)[:, 0] > 0
         wild = np.array(
             [
@@ -177,9 +181,11 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
             )
         if len(used) > FEW_SECTIONS:
             more = [f"  {wild.sum() - FEW_SECTIONS} more values are left out as wild: see .outliers."]
-            together = many_output_lines(self, list(np.where(used.T, table, np.nan)))
+            together = many_output_lines(self, list(np.where(used.T, table, np.nan)), importance)
             return "\n".join(lines + more * bool(wild.sum() > FEW_SECTIONS) + together)
-        sections = output_sections(self, [tuple(table[:, rows, k]) for k, rows in enumerate(used)])
+        sections = output_sections(
+            self, [tuple(table[:, rows, k]) for k, rows in enumerate(used)], importance
+        )
         for section, weights in zip(sections, np.asarray(self.outputs.mixture.weights), strict=True):
             rows = [[self.member_names[j], f"{weights[j]:.2f}"] for j in np.argsort(-weights) if weights[j]]
             lines += [*section, "", *text.table([["member", "weight"], *rows])]

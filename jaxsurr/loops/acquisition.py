@@ -8,9 +8,10 @@ from jax import Array, lax
 from jax.scipy.special import log_ndtr
 
 from jaxsurr._jax.compile import jit
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.pytree import Record, namespace, on_host
 from jaxsurr._model.base import HasRuns, Model
-from jaxsurr._model.compiled import BLOCK, Compiled
+from jaxsurr._model.compiled import Compiled
 from jaxsurr.criteria.base import Criterion, Survey
 from jaxsurr.kernels._pairwise import squared_distances
 from jaxsurr.loops.believer import kriging_believer

@@ -11,9 +11,9 @@ from jax import Array, lax
 from jaxsurr import optimize
 from jaxsurr._jax import stages
 from jaxsurr._jax.compile import jit
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.pytree import choose, is_concrete, namespace, on_host
 from jaxsurr._jax.stages import staged
-from jaxsurr._model.compiled import BLOCK
 from jaxsurr.loops.acquisition import Acquisition, Request
 from jaxsurr.space.box import Box
 

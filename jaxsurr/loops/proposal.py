@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from jaxsurr import _checks as checks
 from jaxsurr._checks.tables import Bounds
 from jaxsurr._jax import progress, stages
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.pytree import is_eager
 from jaxsurr._model.base import HasRuns, Model
 from jaxsurr._model.boundary import as_model_with_runs, as_region, working
-from jaxsurr._model.compiled import BLOCK
 from jaxsurr._model.correlated import CorrelatedOutputs
 from jaxsurr._model.encoded import on_points
 from jaxsurr.criteria.base import Criterion, IntegratedError, OwnFunction

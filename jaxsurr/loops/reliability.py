@@ -13,8 +13,8 @@ from scipy.special import ndtr, ndtri
 from jaxsurr import _checks as checks
 from jaxsurr import designs
 from jaxsurr._checks.tables import Bounds
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._model.base import Fitted, Model
-from jaxsurr._model.compiled import BLOCK
 from jaxsurr._model.prediction import means_and_variances
 from jaxsurr.analysis import reliability
 from jaxsurr.analysis.reliability import SURE, FailureProbability, LimitState, System

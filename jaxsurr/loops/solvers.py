@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._model.base import HasRuns, Model, Moments
-from jaxsurr._model.compiled import BLOCK, Compiled
+from jaxsurr._model.compiled import Compiled
 from jaxsurr._model.encoded import on_points
 from jaxsurr.loops.brief import Brief
 from jaxsurr.space.space import Space

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.threads import side_by_side
-from jaxsurr._model.compiled import BLOCK
 from jaxsurr.loops.acquisition import FROM_PENDING, Acquisition, Request
 from jaxsurr.loops.box_search import around, by_descent
 from jaxsurr.space.box import Box, ScaledBox

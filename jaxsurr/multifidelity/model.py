@@ -113,6 +113,8 @@ class MultiFidelity(CrossValidated):
     weights: Array  # (2,): of the level, and of the runs alone
     disagreement: Array | float  # on the variance between the two, whose weights come from few errors
 
+    slow_to_compile = True
+
     @property
     def width(self) -> int:
         return 2 * len(self.runs.x) + self.level.lower.width

@@ -64,7 +64,7 @@ class SeveralOutputs(IndependentOutputs, CrossValidated):
     def summary(self) -> str:
         heading = text.heading("Multi-fidelity kriging", self.schema, self.runs.mask.sum())
         checked = [np.asarray(each) for each in (self.runs.y, *held_out(self, None, True))]
-        return "\n".join([heading, *many_output_lines(self, checked)])
+        return "\n".join([heading, *many_output_lines(self, checked, self.importance)])
 
 
 def fit_outputs(

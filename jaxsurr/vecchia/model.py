@@ -187,6 +187,10 @@ class Vecchia(CrossValidated, Updatable):
         }
         heading, checked = text.heading("Surrogate", self.schema, used.sum()), np.asarray(self.checked)
         if checked.shape[-1] > FEW_SECTIONS:
-            return "\n".join([heading, *text.fields(fields), *many_output_lines(self, list(checked))])
-        sections = output_sections(self, [tuple(each) for each in np.moveaxis(checked, -1, 0)])
+            return "\n".join(
+                [heading, *text.fields(fields), *many_output_lines(self, list(checked), self.importance)]
+            )
+        sections = output_sections(
+            self, [tuple(each) for each in np.moveaxis(checked, -1, 0)], self.importance
+        )
         return "\n".join([heading, *text.fields(fields), *(line for lines in sections for line in lines)])

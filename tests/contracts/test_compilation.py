@@ -19,7 +19,7 @@ BUDGETS = {
     "predict": (1, 2800),
     "predict_mean": (0, 0),
     "loo": (0, 0),
-    "sobol_indices": (7, 4800),
+    "sobol_indices": (6, 2300),
     "propose": (9, 600),
     "propose a minimum": (4, 8800),
     "paths": (4, 7700),
