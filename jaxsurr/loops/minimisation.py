@@ -19,7 +19,7 @@ from jaxsurr.loops.proposal import checked_reference
 from jaxsurr.loops.refit import Refitter
 from jaxsurr.loops.space_search import among
 from jaxsurr.loops.strategy import Adaptive, Plan, can_fit
-from jaxsurr.loops.trust_region import NEAREST, has_many_inputs, nearby, trust_region
+from jaxsurr.loops.trust_region import NEAREST, has_many_inputs, nearby, off_the_limits, trust_region
 
 _BOLDNESS = 0.25  # less than a lone proposal's, since a loop looks elsewhere once it has converged
 _AUDIBLE = 0.003  # of an output's standard deviation: noise that is worth a repeated run to confirm
@@ -121,10 +121,22 @@ class Minimisation(Adaptive):
         kind = NoisyFront if noisy and len(self.signs) > 1 else Improvement
         return kind(np.array(boldness), np.array(float(noisy is not False)), len(self.signs), self.reference)
 
+    def _check_on_limits(
+        self, table: Table, losses: np.ndarray, pending: np.ndarray, left: float
+    ) -> np.ndarray:
+        """Runs that move an input in from its limit, while there is time to follow one up."""
+        if not self._is_local(losses) or left <= 2 * self.brief.inputs:
+            return pending[:0]
+        return off_the_limits(self.brief, table.x, losses, table.column("round") > 0, pending)
+
+    def _is_local(self, losses: np.ndarray) -> bool:
+        """Whether the search keeps to a trust region."""
+        return len(self.signs) == 1 and bool(np.isfinite(losses).any()) and has_many_inputs(self.brief)
+
     def _focus(self, table: Table, posed: _Posed, losses: np.ndarray) -> tuple[Brief, np.ndarray]:
         """Where to search, and the rows to model: with many inputs, only those about the best run."""
         brief, rows = self.brief, np.flatnonzero(posed.usable)
-        if len(self.signs) > 1 or np.isinf(losses).all() or not has_many_inputs(brief):
+        if not self._is_local(losses):
             return brief, rows
         region = trust_region(brief, table.x, losses, table.column("round") > 0)
         return region, rows[nearby(brief, table.x[rows], losses[rows])]
@@ -138,12 +150,13 @@ class Minimisation(Adaptive):
         losses = np.where(counted, posed.values[:, 0], np.inf)
         region, rows = self._focus(table, posed, losses)
         fitted, last = self._fitted(table, posed, rows), left < (count + 1) * (brief.costs or [1])[-1]
-        repeated = self._check_on_noise(table, fitted, losses, pending, last)
-        if len(repeated) == count:
-            return repeated, -1
+        on_noise = self._check_on_noise(table, fitted, losses, pending, last)
+        checks = np.r_[on_noise, self._check_on_limits(table, losses, pending, left)][:count]
+        if len(checks) == count:
+            return checks, -1
 
         model = solvers.Costliest.of(fitted, self.space) if brief.costs else fitted
-        others = count - len(repeated), key, np.r_[pending, repeated], table.x[posed.barred]
+        others = count - len(checks), key, np.r_[pending, checks], table.x[posed.barred]
         criterion, x = self._criterion(left, noisy), table.x[rows]
         points = self.proposed(Request(model, criterion, None, 0.0 if noisy else FROM_RUNS), region, *others)
         may_stall = len(points) and not (noisy or brief.costs)
@@ -160,7 +173,7 @@ class Minimisation(Adaptive):
             -1 if last or not brief.costs else solvers.best_value(fitted, point, brief.costs)
             for point in points
         ]
-        return np.r_[repeated, points], [-1] * len(repeated) + chosen
+        return np.r_[checks, points], [-1] * len(checks) + chosen
 
     def history(self, ledger: Ledger, stopped: str) -> History:
         table = ledger.table()

@@ -14,6 +14,9 @@ _FIRST, _WIDEST, _NARROWEST = 0.8, 1.6, 2.0**-7  # sides, as shares of each inpu
 NEAREST, _FURTHER = 184, 16  # runs that the model of a region is fitted to, and that it then takes in
 _SUCCESSES = 3  # in a row, which double the side
 _GAIN = 0.02  # of all that has been gained since the first design: the least that is a success
+_STALLED = _FIRST / 4  # the side from which the inputs that lie at their limits are checked
+_AT_LIMIT, _INWARDS = 0.01, 0.25  # shares of an input's range
+_TOWARDS_THE_MIDDLE = np.array([[1], [-1]])  # from the lower limit, and from the upper
 
 
 def _side(losses: np.ndarray, chosen: np.ndarray, patience: int) -> float:
@@ -52,11 +55,35 @@ def nearby(brief: Brief, x: np.ndarray, losses: np.ndarray) -> np.ndarray:
     return np.r_[distances.argsort().argsort() < NEAREST, np.ones(len(x) - settled, bool)]
 
 
+def _moved(brief: Brief, points: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Points with each input moved by some shares of its range, on its own scale."""
+    (lower, upper), logarithmic = brief.limits.T, _inputs(brief)[1]
+    ratio = np.divide(upper, lower, out=np.ones_like(upper), where=logarithmic)
+    return np.where(logarithmic, points * ratio**shares, points + (upper - lower) * shares)
+
+
 def trust_region(brief: Brief, x: np.ndarray, losses: np.ndarray, chosen: np.ndarray) -> Brief:
     """The brief within the region. The losses (n,) of the runs x are infinite where they are not feasible."""
-    moves, logarithmic = _inputs(brief)
-    (lower, upper), best = brief.limits.T, np.clip(x[losses.argmin()], *brief.limits.T)
-    half = _side(losses, chosen, moves.sum()) / 2 * np.array([[-1], [1]])
-    ratio = np.divide(upper, lower, out=np.ones_like(upper), where=logarithmic)
-    ends = np.where(logarithmic, best * ratio**half, best + (upper - lower) * half)
-    return brief.within(np.where(moves, np.clip(ends, lower, upper), brief.limits.T).T)
+    moves, best = _inputs(brief)[0], np.clip(x[losses.argmin()], *brief.limits.T)
+    ends = _moved(brief, best, -_side(losses, chosen, moves.sum()) / 2 * _TOWARDS_THE_MIDDLE)
+    return brief.within(np.where(moves, np.clip(ends, *brief.limits.T), brief.limits.T).T)
+
+
+def off_the_limits(
+    brief: Brief, x: np.ndarray, losses: np.ndarray, chosen: np.ndarray, pending: np.ndarray
+) -> np.ndarray:
+    """Once the region has stalled: the best run with one input moved in from its limit, for each such input.
+
+    A chance trend in the first design can send an input to a limit. No later run then varies it, so no model
+    can find the mistake. Each limit is checked once.
+    """
+    moves, best = _inputs(brief)[0], np.clip(x[losses.argmin()], *brief.limits.T)
+    if _side(losses, chosen, moves.sum()) > _STALLED:
+        return x[:0]
+    edges, inner = (
+        _moved(brief, brief.limits.T, share * _TOWARDS_THE_MIDDLE) for share in (_AT_LIMIT, _INWARDS)
+    )
+    checked = (abs(np.r_[x[chosen], pending][:, None] - inner) <= 1e-9 * abs(inner - edges)).any(0)
+    ends, inputs = np.nonzero(moves & ((best - edges) * _TOWARDS_THE_MIDDLE < 0) & ~checked)
+    points = np.where(np.eye(len(best), dtype=bool)[inputs], inner[ends], best)
+    return points[brief.space.allows(points)] if brief.space and len(points) else points

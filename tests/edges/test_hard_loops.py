@@ -1,5 +1,7 @@
 """Responses on which a plain search by expected improvement goes wrong, under the default settings."""
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from scipy.spatial.distance import pdist
 
 import jaxsurr as js
 from jaxsurr.loops.failures import penalised
-from jaxsurr.loops.trust_region import _side
+from jaxsurr.loops.trust_region import _side, off_the_limits
 
 SQUARE, SEEDS = [(0, 1)] * 2, range(3)
 
@@ -117,3 +119,29 @@ def test_a_trust_region_shrinks_after_failures_and_grows_after_successes():
         1.6,
         0.8,
     ]
+
+
+def test_each_input_at_a_limit_is_moved_in_once_when_a_trust_region_stalls():
+    inputs = {"a": js.space.log(1, 1e4), "b": (0.0, 2.0), "n": js.space.integer(0, 3)}
+    space = js.Space(inputs | {f"x{j}": (-1.0, 1.0) for j in range(9)})
+    brief = SimpleNamespace(space=space, limits=np.array([[1, 1e4], [0, 2], [0, 3]] + [[-1, 1]] * 9))
+    best = np.r_[1, 1.99, 0, np.zeros(9)]
+
+    def checks(failures, pending):
+        order = np.arange(failures + 1.0)
+        return off_the_limits(brief, np.tile(best, (len(order), 1)), order, order > 0, pending)
+
+    none = np.zeros((0, 12))
+    assert not len(checks(21, none))
+    found = checks(22, none)
+    np.testing.assert_allclose(found, [np.r_[10, best[1:]], np.r_[1, 1.5, best[2:]]])
+    np.testing.assert_array_equal(checks(22, found[:1]), found[1:])
+    assert not len(checks(22, found))
+
+
+@pytest.mark.long
+def test_a_stalled_search_checks_each_limit_and_keeps_its_best():
+    (result,) = results(np.sum, [(0, 1)] * 11, 90, [0], batch=2)
+    checks = result.x[(result.x == 0.25).any(1)]
+    np.testing.assert_array_equal(checks, 0.25 * np.eye(11))
+    assert result.best_y == 0
