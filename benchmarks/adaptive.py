@@ -210,10 +210,13 @@ def with_solvers(seed, cheap):
 
 
 def solvers(pool, programs):
-    print_row("A cheap run's cost", "Median regret", "Runs", "Costly runs", header=True)
-    for cheap in None, 5 / 6, 1 / 5:
-        found = np.median(list(pool.map(with_solvers, range(5), [cheap] * 5)), 0)
-        print_row(f"{cheap:.2f}" if cheap else "none", *(f"{value:.3g}" for value in found))
+    """Studies end near the minimum or near a local one, so the median of a few seeds is a matter of luck."""
+    columns = "Seeds", "Mean regret", "Highest", "Median regret", "Runs", "Costly runs"
+    print_row("A cheap run's cost", *columns, header=True)
+    for cheap, seeds in (None, 20), (1 / 5, 20), (5 / 6, 4):
+        found = np.array(list(pool.map(with_solvers, range(seeds), [cheap] * seeds)))
+        cells = seeds, found[:, 0].mean(), found[:, 0].max(), *np.median(found, 0)
+        print_row(f"{cheap:.2f}" if cheap else "none", *(f"{value:.3g}" for value in cells))
 
 
 def step(pool, programs):
