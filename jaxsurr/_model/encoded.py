@@ -28,8 +28,7 @@ class Encoded(Wrapper, HasRuns):
 
     @property
     def extent(self) -> Box:
-        features = self.base.extent
-        return Box.around(self.encoding.points(jnp.stack([features.lower, features.upper])))
+        return self.encoding.extent(self.base.extent)
 
     def pruned(self) -> Model:
         return self.replace(base=self.base.pruned())

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from jaxsurr._jax.pytree import Record, namespace, on_host, static
+from jaxsurr.space.box import Box
 
 
 class Condition(NamedTuple):
@@ -79,3 +80,13 @@ class Encoding(Record):
             else:
                 columns.append(xp.asarray(codes, own.dtype)[own.argmax(1)])
         return xp.stack(columns, 1)
+
+    def extent(self, features: Box) -> Box:
+        """The smallest box around the points whose features have this extent."""
+        xp, box = namespace(self, features), on_host(features)
+        ends = list(self.points(xp.stack([box.lower, box.upper])).T)
+        for j, codes in enumerate(self.codes):
+            if codes is not None:
+                met = xp.where(box.upper[self.owners == j] > 0, xp.asarray(codes, box.upper.dtype), np.nan)
+                ends[j] = xp.stack([xp.nanmin(met), xp.nanmax(met)])
+        return Box(*xp.stack(ends, 1))

@@ -12,6 +12,7 @@ from helpers import X_NEW, X, Y, close
 from saved_models import CUSTOM, FIXTURES
 
 import jaxsurr as js
+from jaxsurr.export.to_onnx import _metadata
 
 RUNTIME = """
 import sys, numpy, onnxruntime
@@ -39,6 +40,15 @@ def test_onnx_runtime_alone_predicts_as_the_model_does(name, tmp_path):
     (mean, std), expected = np.load(tmp_path / "found.npy"), js.predict(model, x)
     close(mean, expected.mean, 1e-7)
     np.testing.assert_allclose(std, expected.std, 0.01)
+
+
+def test_the_ranges_in_the_metadata_are_those_of_the_runs():
+    space = js.Space({"a": js.space.log(1, 100), "d": js.space.categorical([9, 5, 7, 2, 1]), "b": (-2, 2)})
+    table = {"a": 2 + 9 * X[:, 0], "d": np.resize([2, 5, 7], len(X)), "b": X[:, 1] - 1}
+    model, points = js.linear.fit(table, Y, space=space), space.encode(table)
+    ranges = json.loads(_metadata(model, False)["ranges"])
+    close(ranges, np.c_[points.min(0), points.max(0)], 1e-12)
+    assert ranges[1] == [2, 7]
 
 
 @pytest.mark.slow
