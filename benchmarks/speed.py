@@ -58,10 +58,11 @@ def timed(call, seconds=4.0):
     A call that takes over a minute is not repeated.
     """
     times = []
-    while len(times) < 2 or sum(times[1:]) < seconds:
+    while len(times) < 2 or seconds > 0:
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
+        seconds -= times[-1] * (len(times) > 1)
         if times[0] > 60:
             return times[0], times[0], result
     return times[0], np.median(times[1:]), result
