@@ -55,11 +55,13 @@ def blas_threads_for(rows: float) -> Iterator[None]:
                 _LIMIT.close()
 
 
-def side_by_side(tasks: Sequence[Callable[[], T]], rows: float) -> list[T]:
-    """The results of independent tasks on matrices of so many rows: on threads, if small and eager."""
-    if len(tasks) < 2 or rows > FEW_ROWS or (depth := _DEPTH.get()) > 1 or not at_top_level():
-        return [task() for task in progress.steps(tasks)]
-    settings, platform = jax.config.values, PLATFORM.value  # which each thread has for itself
+def _threads_suit(rows: float) -> bool:
+    return rows <= FEW_ROWS and _DEPTH.get() <= 1 and at_top_level()
+
+
+def _runner() -> Callable[[Callable[[], T]], T]:
+    """A function that runs a task on another thread with the settings of this one."""
+    settings, platform, depth = jax.config.values, PLATFORM.value, _DEPTH.get()
 
     def run(task: Callable[[], T]) -> T:
         _DEPTH.set(depth + 1)
@@ -71,9 +73,26 @@ def side_by_side(tasks: Sequence[Callable[[], T]], rows: float) -> list[T]:
         ):
             return jax.block_until_ready(task())
 
+    return run
+
+
+def side_by_side(tasks: Sequence[Callable[[], T]], rows: float) -> list[T]:
+    """The results of independent tasks on matrices of so many rows: on threads, if small and eager."""
+    if len(tasks) < 2 or not _threads_suit(rows):
+        return [task() for task in progress.steps(tasks)]
     with blas_threads_for(rows), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        results = pool.map(run, tasks)
+        results = pool.map(_runner(), tasks)
         try:
             return [next(results) for _ in progress.steps(tasks)]
         finally:
             pool.shutdown(cancel_futures=True)  # so that an interrupt need not wait for them all
+
+
+@contextmanager
+def meanwhile(task: Callable[[], T], rows: float) -> Iterator[Callable[[], T]]:
+    """A function that gives a task's result. If small and eager, a thread begins it before that is called."""
+    if not _threads_suit(rows):
+        yield task
+        return
+    with blas_threads_for(rows), ThreadPoolExecutor(1) as pool:
+        yield pool.submit(_runner(), task).result

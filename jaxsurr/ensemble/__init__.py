@@ -1,5 +1,6 @@
 """The average of kriging models behind `js.fit`."""
 
-from jaxsurr.ensemble.model import Ensemble, fit, fit_runs
+from jaxsurr.ensemble.fitting import fit, fit_runs
+from jaxsurr.ensemble.model import Ensemble
 
 __all__ = ["Ensemble", "fit", "fit_runs"]

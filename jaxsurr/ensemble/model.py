@@ -1,4 +1,4 @@
-"""The exact model that `js.fit` returns, and its fit."""
+"""The exact model that `js.fit` returns."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,38 +8,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.typing import DTypeLike
-from numpy.typing import ArrayLike
 
-from jaxsurr import _checks as checks
-from jaxsurr._jax import progress, stages
-from jaxsurr._jax.compile import jit
-from jaxsurr._jax.numerics import dot
+from jaxsurr._jax import stages
 from jaxsurr._jax.pytree import PyTree, Record, is_concrete, label, on_host
-from jaxsurr._jax.stages import staged
 from jaxsurr._jax.threads import side_by_side
 from jaxsurr._model import text
 from jaxsurr._model.base import CrossValidated, Folds, Model, Moments, batched_property, held_out
-from jaxsurr._model.boundary import fitting, raise_or_attach_schema
 from jaxsurr._model.cleaning import flag_new_inputs
 from jaxsurr._model.dataset import Runs
 from jaxsurr._model.noise import Noise
 from jaxsurr._model.outputs import IndependentOutputs, map_outputs, outputs_last
-from jaxsurr._model.padding import padded
-from jaxsurr._model.schema import Schema
 from jaxsurr._model.status import Code, Status
 from jaxsurr._model.summary import FEW_SECTIONS, many_output_lines, output_sections
 from jaxsurr._model.updating import Extendable
-from jaxsurr.ensemble import outlier, polynomial
-from jaxsurr.ensemble.members import MEMBERS, Categories
 from jaxsurr.ensemble.mixture import Mixture
 from jaxsurr.ensemble.outlier import Outlier
-from jaxsurr.ensemble.posing import Posed, pose
-from jaxsurr.ensemble.search import MemberModes
 from jaxsurr.ensemble.spacing import clean_column
 from jaxsurr.ensemble.units import Units
-from jaxsurr.ensemble.weights import weigh
-from jaxsurr.space.space import Space
 
 T = TypeVar("T")
 
@@ -85,7 +70,7 @@ class Output(Record):
         return jnp.where(wild, y - error, mean), jnp.where(wild, error**2, variance)
 
 
-def _nan_if_failed(output: Output, status: Status) -> tuple[Output, Status]:
+def nan_if_failed(output: Output, status: Status) -> tuple[Output, Status]:
     """An output that predicts NaN if its fit failed, and its status."""
     mixture = output.mixture
     alphas = jnp.concatenate([group.posterior.system.alpha for group in mixture.members])
@@ -139,7 +124,7 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
                 column.without(output.left_out(len(column.y))), self.status, output.mixture.noise == 0
             )
             mixture = output.mixture.extended(output.units.runs(used), at, count, replicated)
-            return _nan_if_failed(
+            return nan_if_failed(
                 output.replace(mixture=mixture), flag_new_inputs(status, output.units.box, used)
             )
 
@@ -190,92 +175,3 @@ class Ensemble(IndependentOutputs, CrossValidated, Extendable):
             rows = [[self.member_names[j], f"{weights[j]:.2f}"] for j in np.argsort(-weights) if weights[j]]
             lines += [*section, "", *text.table([["member", "weight"], *rows])]
         return "\n".join(lines)
-
-
-@jit(once=True)
-def _cleaned(runs: Runs, estimate_noise: Array) -> tuple[Runs, Status, Array]:
-    return clean_column(runs, Status.clean(runs.y.dtype), ~estimate_noise)
-
-
-@jit(once=True)
-def _output(
-    posed: Posed, mixture: Mixture, found: MemberModes, wild: Outlier, status: Status
-) -> tuple[Output, Status]:
-    units, problem = posed.units, posed.problem
-    status = status.replace(evaluations=found.minima.evaluations.sum(), jitter=problem.jitter)
-    status = status.flag(dot(mixture.weights[:-1], 1 - found.minima.converged) > 0.5, Code.OUT_OF_EVALUATIONS)
-    known_noise = units.span**2 * dot(problem.runs.noise, problem.runs.mask) / problem.rows
-    return _nan_if_failed(Output(units, mixture, known_noise, wild), status)
-
-
-def _fit_output(
-    runs: Runs,
-    estimate_noise: Array,
-    robust: Array,
-    categories: Categories,
-    known_noise: bool,
-    tol: Array | None,
-) -> tuple[Output, Status]:
-    runs, status, replicated = _cleaned(runs, estimate_noise)
-    posed_for = partial(pose, categories=categories, known_noise=known_noise)
-    arguments = runs, replicated, estimate_noise, estimate_noise & robust, tol
-    with progress.part(0.85):
-        found, wild = stages.search(partial(outlier.search, posed_for), *arguments)
-    with progress.part(0.15):
-        posed = posed_for(runs, replicated, wild.row)
-        mixture = weigh(posed.problem, posed.members, found, posed.units, known_noise)
-    return _output(posed, mixture, found, wild, status)
-
-
-@staged("categories", "known_noise")
-def _fit(
-    given: Runs,
-    estimate_noise: Array,
-    robust: Array,
-    tol: Array | None,
-    categories: Categories,
-    known_noise: bool,
-) -> Ensemble:
-    fit = partial(
-        _fit_output,
-        categories=categories,
-        estimate_noise=estimate_noise,
-        robust=robust,
-        known_noise=known_noise,
-        tol=tol,
-    )
-    outputs, statuses = stages.each(fit, given.columns, len(given.x))
-    names = *(spec.name for spec in MEMBERS), polynomial.NAME
-    return jax.device_put(Ensemble(Schema.blank(given), statuses.worst(), given, outputs, names))
-
-
-def fit_runs(runs: Runs, schema: Schema, tol: Array | None, robust: bool, shown: bool = True) -> Ensemble:
-    """The ensemble of checked runs. If it is `robust` and estimates the noise, it may drop a wild run."""
-    checks.check_exact_size(schema.rows)
-    groups = None if schema.space is None else schema.space.encoding.groups
-    categories = () if groups is None else tuple(tuple(np.flatnonzero(own).tolist()) for own in groups.T)
-    with fitting(schema, shown):
-        model = _fit(
-            padded(runs),
-            np.bool_(schema.noise.estimated),
-            np.bool_(robust),
-            tol,
-            categories,
-            schema.noise.known,
-        )
-    return raise_or_attach_schema(model, schema)
-
-
-def fit(
-    x: ArrayLike,
-    y: ArrayLike,
-    noise: ArrayLike | None = None,
-    *,
-    mask: ArrayLike | None = None,
-    tol: ArrayLike | None = None,
-    space: Space | None = None,
-    dtype: DTypeLike | None = None,
-) -> Ensemble:
-    """`js.fit(..., exact=True)`, for the models and loops that build on it. It leaves out no run."""
-    runs, schema = checks.training(x, y, noise, mask, dtype, several_outputs=True, space=space, cells=True)
-    return fit_runs(runs, schema, checks.number("tol", tol, schema.dtype, zero=True), robust=False)

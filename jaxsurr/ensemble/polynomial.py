@@ -7,6 +7,7 @@ variance shows it.
 """
 
 import itertools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -161,32 +162,29 @@ def _scales(runs: Runs, units: Units) -> tuple[Array, Array]:
     return jnp.stack([0 * x_log, x_log] * 2), jnp.stack([0 * y_log, 0 * y_log, y_log, y_log])
 
 
+class Terms(NamedTuple):
+    """The best terms, the number of their scale, and its warps."""
+
+    found: Selection
+    scale: Array
+    x_warp: Array
+    y_warp: Array
+
+
 @jit()
-def _selected(runs: Runs, units: Units) -> tuple[Selection, Array, Array, Array]:
-    """The best terms, the number of their scale, and its warps of x and y."""
+def select_terms(runs: Runs, units: Units) -> Terms:
+    """The terms for runs in unit coordinates."""
     x_warps, y_warps = _scales(runs, units)
     found, scale = _best_selection(*lax.stop_gradient((runs, x_warps, y_warps)))
-    return found, scale, x_warps[scale], y_warps[scale]
-
-
-def fit_polynomial(
-    problem: ScaledProblem, noisy: Array, units: Units, indicators: np.ndarray, known_noise: bool
-) -> tuple[Component, Array]:
-    """The member for a problem in unit coordinates, and the sum of its squared errors to expect there."""
-    return _member(problem, noisy, indicators, *_selected(problem.runs, units), known_noise)
+    return Terms(found, scale, x_warps[scale], y_warps[scale])
 
 
 @jit("known_noise", once=True)
-def _member(
-    problem: ScaledProblem,
-    noisy: Array,
-    indicators: Array,
-    found: Selection,
-    scale: Array,
-    x_warp: Array,
-    y_warp: Array,
-    known_noise: bool,
+def fit_polynomial(
+    problem: ScaledProblem, noisy: Array, indicators: Array, selected: Terms, known_noise: bool
 ) -> tuple[Component, Array]:
+    """The member for a problem in unit coordinates, and the sum of its squared errors to expect there."""
+    found, scale, x_warp, y_warp = selected
     problem = problem.replace(nugget_weights=jnp.where(noisy, 1.0, problem.nugget_weights))
     runs, rows = problem.runs, problem.rows
     count = found.size.astype(rows.dtype)

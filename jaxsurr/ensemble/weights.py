@@ -7,6 +7,7 @@ growth of each leave-one-out error. The Gram matrix of the terms is the average 
 Thompson and Cullis (1995).
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -37,10 +38,9 @@ from jaxsurr.ensemble.calibration import (
 )
 from jaxsurr.ensemble.members import Member, penalty, solved, with_noise_hypothesis
 from jaxsurr.ensemble.mixture import Component, Mixture
-from jaxsurr.ensemble.polynomial import fit_polynomial
+from jaxsurr.ensemble.polynomial import Terms, fit_polynomial
 from jaxsurr.ensemble.search import PILOT_ROWS, MemberModes
 from jaxsurr.ensemble.spacing import levels
-from jaxsurr.ensemble.units import Units
 from jaxsurr.space.warp import MARGIN, warp
 
 _NEGLIGIBLE = 0.02  # a member with less weight is dropped, and costs nothing to predict with
@@ -104,9 +104,9 @@ def _assess(
 
 
 def weigh(
-    problem: ScaledProblem, members: Member, found: MemberModes, units: Units, known_noise: bool
+    problem: ScaledProblem, members: Member, found: MemberModes, terms: Callable[[], Terms], known_noise: bool
 ) -> Mixture:
-    """The mixture of the members at their minima."""
+    """The mixture of the members at their minima, and of the polynomial of some `terms`."""
     xp, alive = namespace(found), found.minima.value < np.inf
 
     def assess(index: Array) -> tuple[Component, Array, Array]:
@@ -117,7 +117,7 @@ def weigh(
     source = xp.where(alive, np.arange(len(alive), dtype=np.int32), found.leader)
     tasks: Any = (
         partial(stages.each_index, assess, source, len(problem.runs.x)),
-        partial(fit_polynomial, problem, found.noisy, units, members.indicators, known_noise),
+        lambda: fit_polynomial(problem, found.noisy, members.indicators, terms(), known_noise),
     )
     assessed, polynomial = side_by_side(tasks, len(problem.runs.x))
     return _mixture(problem, members, alive, found.noisy, assessed, *polynomial)

@@ -6,11 +6,13 @@ import sys
 import threading
 
 import jax
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import jaxsurr as js
 from jaxsurr._jax import progress
-from jaxsurr._jax.threads import blas_threads_for, side_by_side
+from jaxsurr._jax.threads import blas_threads_for, meanwhile, side_by_side
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache folder on Linux alone")
@@ -83,3 +85,25 @@ def test_tasks_side_by_side_keep_their_order_the_caller_s_settings_and_their_err
     assert side_by_side([where] * 2, 5000) == [where()] * 2
     with pytest.raises(ZeroDivisionError):
         side_by_side([where, lambda: 1 / 0], 0)
+
+
+def test_a_small_task_begins_meanwhile_and_a_large_one_only_when_asked():
+    begun = threading.Event()
+    with meanwhile(begun.set, 5000):
+        pass
+    assert not begun.is_set()
+    with meanwhile(begun.set, 0), meanwhile(threading.get_ident, 5000) as here:
+        assert begun.wait(60) and here() == threading.get_ident()
+    with meanwhile(lambda: 1 / 0, 0) as result, pytest.raises(ZeroDivisionError):
+        result()
+
+
+def test_a_fit_is_the_same_without_threads(monkeypatch):
+    x = np.random.default_rng(0).random((30, 2))
+    y = np.sin(5 * x[:, 0]) + x[:, 1] ** 2
+    wild = y + 50 * (np.arange(30) == 7)
+    threaded = [js.fit(x, each) for each in (y, wild)]
+    monkeypatch.setattr("jaxsurr._jax.threads._threads_suit", lambda rows: False)
+    assert threaded[1].outliers == [7]
+    for model, each in zip(threaded, (y, wild), strict=True):
+        np.testing.assert_array_equal(js.predict(js.fit(x, each), x / 2).var, js.predict(model, x / 2).var)
