@@ -36,9 +36,8 @@ class Minimum(NamedTuple):
     evaluations: Array
 
 
-def _evaluate(function: Callable[[Array], Array], t: Array) -> tuple[Array, Array]:
+def _infinite_if_failed(value: Array, gradient: Array) -> tuple[Array, Array]:
     """Value and gradient, with +inf wherever either fails: a finite penalty would pass for a minimum."""
-    value, gradient = jax.value_and_grad(function)(t)
     finite = jnp.isfinite(value + gradient.sum())
     return jnp.where(finite, value, jnp.inf), jnp.where(finite, gradient, 0.0)
 
@@ -90,36 +89,66 @@ def scaled_curvature(memory: Any, factor: Array) -> optax.OptState:
     )
 
 
-def lbfgs(
-    function: Callable[[Array], Array],
-    starts: Array,
-    bounds: Array,
-    tol: Array,
-    budget: Array,
-    abandon_above: Array | None = None,
-    curvature: Any = None,
-) -> tuple[Minimum, optax.OptState]:
-    """Projected L-BFGS from the best of `starts` (k, p), and the curvature that it has learnt.
+class Descent(NamedTuple):
+    """Where L-BFGS has got to."""
 
-    optax supplies the directions. Screening the starts, stepping and backtracking are turns of one
-    loop with one call of the objective, so the objective is compiled once.
+    best: _Iterate
+    step: Array
+    backtracks: Array
+    evaluations: Array
+    done: Array
 
-    Args:
+    @property
+    def minimum(self) -> Minimum:
+        t = self.best.t
+        return Minimum(t, self.best.value, self.done.astype(t.dtype), self.evaluations.astype(t.dtype))
+
+
+class LBFGS(NamedTuple):
+    """Projected L-BFGS from the best of `starts` (k, p), a turn at a time. optax supplies the directions.
+
+    Screening the starts, stepping and backtracking are all turns with one evaluation of the objective, so a
+    loop of them compiles the objective once.
+
+    Attributes:
         abandon_above: the search gives up once it is too slow to get below this.
         curvature: from a search of a like objective. Unless it is blank, this one goes on from the first
             start, and looks at the others only if that fails.
     """
-    zero = jnp.zeros_like(starts[0])
 
-    def turn(state: tuple[Any, ...]) -> tuple[Any, ...]:
-        best, step, backtracks, count, _ = state
-        screening = count < len(starts)
-        if curvature is not None:
-            screening &= (curvature.count < 2) | ~jnp.isfinite(best.value)
-        stepped = jnp.clip(best.t + step * best.direction, bounds[:, 0], bounds[:, 1])
-        t = jnp.where(screening, starts[jnp.minimum(count, len(starts) - 1)], stepped)
-        value, gradient = _evaluate(function, t)
+    starts: Array
+    bounds: Array
+    tol: Array
+    budget: Array
+    abandon_above: Array | None = None
+    curvature: Any = None
 
+    def begin(self) -> Descent:
+        zero, none = jnp.zeros_like(self.starts[0]), jnp.zeros((), int)
+        first = _Iterate(self.starts[0], jnp.array(jnp.inf, zero.dtype), zero, zero, blank_curvature(zero))
+        return Descent(first, jnp.ones((), zero.dtype), none, none, jnp.array(False))
+
+    def goes_on(self, state: Descent) -> Array:
+        return ~state.done & (state.evaluations < self.budget)
+
+    def _screening(self, state: Descent) -> Array:
+        screening = state.evaluations < len(self.starts)
+        if self.curvature is not None:
+            screening &= (self.curvature.count < 2) | ~jnp.isfinite(state.best.value)
+        return screening
+
+    def trial(self, state: Descent) -> Array:
+        """The point (p,) to evaluate next."""
+        stepped = jnp.clip(
+            state.best.t + state.step * state.best.direction, self.bounds[:, 0], self.bounds[:, 1]
+        )
+        start = self.starts[jnp.minimum(state.evaluations, len(self.starts) - 1)]
+        return jnp.where(self._screening(state), start, stepped)
+
+    def after(self, state: Descent, t: Array, value: Array, gradient: Array) -> Descent:
+        """The state once the `trial` t has given this value and gradient."""
+        (_, bounds, tol, _, abandon_above, curvature), (best, step, backtracks, count, _) = self, state
+        screening, (value, gradient) = self._screening(state), _infinite_if_failed(value, gradient)
         movable = _movable(t, gradient, bounds)
         move = t - best.t
         slope, end_slope, gain = jnp.sum(best.gradient * move), jnp.sum(gradient * move), best.value - value
@@ -154,7 +183,7 @@ def lbfgs(
         settled = (-jnp.sum(pull * direction) <= 2 * enough) & (gain <= 10 * enough) | jnp.all(pull == 0)
         stuck = (backtracks >= _MOST_BACKTRACKS) | (slope <= 0) & (-slope <= 0.1 * tol)
         shorter = step * jnp.clip(jnp.nan_to_num(slope / (2 * (slope + gain))), 0.1, 0.5)
-        return (
+        return Descent(
             choose(accepted, _Iterate(t, value, gradient, direction, memory), best),
             jnp.where(
                 accepted,
@@ -166,10 +195,16 @@ def lbfgs(
             ~screening & jnp.where(accepted, settled, stuck),
         )
 
-    first = _Iterate(starts[0], jnp.array(jnp.inf, zero.dtype), zero, zero, blank_curvature(zero))
-    state: tuple[Any, ...] = first, jnp.ones((), zero.dtype), 0, 0, False
-    best, _, _, count, done = lax.while_loop(lambda state: ~state[4] & (state[3] < budget), turn, state)
-    return Minimum(best.t, best.value, done.astype(zero.dtype), count.astype(zero.dtype)), best.memory
+
+def lbfgs(function: Callable[[Array], Array], search: LBFGS) -> tuple[Minimum, optax.OptState]:
+    """The search's minimum of a function, and the curvature that it has learnt."""
+
+    def turn(state: Descent) -> Descent:
+        t = search.trial(state)
+        return search.after(state, t, *jax.value_and_grad(function)(t))
+
+    last = lax.while_loop(search.goes_on, turn, search.begin())
+    return last.minimum, last.best.memory
 
 
 def _descend(
@@ -192,7 +227,7 @@ def _descend(
 
     def turn(state: tuple[Any, ...]) -> tuple[Any, ...]:
         best, t, memory, _ = state
-        value, gradient = _evaluate(function, t)
+        value, gradient = _infinite_if_failed(*jax.value_and_grad(function)(t))
         pull = jnp.where(_movable(t, gradient, bounds), gradient, 0.0)
         update, revised = optimizer.update(pull, memory, t, value=value, grad=pull, value_fn=bounded)
         update, memory = (
@@ -252,8 +287,10 @@ def minimize_no_grad(
     data, starts, bounds, tol = lax.stop_gradient((data, starts, bounds, tol))
 
     def one(starts: Array) -> Minimum:
-        search: Any = lambda t: objective(t, data), starts, bounds, tol, budget
-        return lbfgs(*search)[0] if optimizer is None else _descend(optimizer, *search)
+        search: Any = starts, bounds, tol, budget
+        if optimizer is None:
+            return lbfgs(lambda t: objective(t, data), LBFGS(*search))[0]
+        return _descend(optimizer, lambda t: objective(t, data), *search)
 
     if len(starts) == 1:
         return one(starts[0])

@@ -168,7 +168,7 @@ class Model(Fitted):
 
     @property
     def slow_to_compile(self) -> bool:
-        """Whether a program of its own costs `js.predict` more than that saves on a million points."""
+        """Whether its uses should share the program of its `moments`, and not wait for faster ones."""
         return False
 
     def variance(self, x: Array, moments: Moments, noisy: bool) -> Array:

@@ -100,8 +100,7 @@ def _search(
     # nugget does no better without.
     hopeless = exact & jnp.isfinite(score) & (score > best + _out_of_reach(rows))
     enough = _TOLERANCE * jnp.maximum(entries / 15, 1) if fresh else _FINAL_TOLERANCE * rows
-    found, curvature = optimize.lbfgs(
-        lambda t: objective(t, (hypothesis, member)),
+    search = optimize.LBFGS(
         candidates,
         member.bounds,
         jnp.maximum(losses.tolerance(rows), enough) if tol is None else tol,
@@ -110,6 +109,7 @@ def _search(
         best - penalty + _REACH * jnp.sqrt(rows) + _EVIDENCE_OF_NOISE if tol is None else None,
         curvature._replace(count=jnp.where(is_alike, curvature.count, 0)),
     )
+    found, curvature = optimize.lbfgs(lambda t: objective(t, (hypothesis, member)), search)
     return found, _Standing(found.t, curvature, found.value + penalty)
 
 

@@ -25,6 +25,10 @@ class Believer(HasRuns):
     mask: Array  # (q,): one where a run is planned
     lower: Array  # (k, q, q): the factor of the planned runs' covariance, for each output
 
+    @property
+    def slow_to_compile(self) -> bool:
+        return self.base.slow_to_compile
+
     def mean(self, x: Array) -> Array:
         return self.base.mean(x)
 

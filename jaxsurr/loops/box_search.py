@@ -4,17 +4,16 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxsurr import optimize
 from jaxsurr._jax import stages
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.pytree import choose, is_concrete, namespace, on_host
 from jaxsurr._jax.stages import staged
 from jaxsurr.loops.acquisition import Acquisition, Request
+from jaxsurr.loops.descent import by_descent
 from jaxsurr.space.box import Box
 
 _BLOCKS = 16  # of random points, for one proposal
@@ -37,29 +36,6 @@ def around(centres: Array, uniform: Any, moving: Any = True) -> Array:
     rows = xp.minimum(xp.log1p(-uniform[..., 0]) / math.log(0.6), len(centres) - 1).astype(int)
     step = 0.3 * 1e-3 ** uniform[..., 1:2] * _WIDTH * (uniform[..., 2:] - 0.5)
     return xp.clip(xp.asarray(centres)[rows] + step * moving, 0, 1)
-
-
-@jit()
-def by_descent(loss: Acquisition, candidates: Array, losses: Array, held: Array) -> Array:
-    """The best point (d,) that L-BFGS finds from the best of each group of candidates (groups, m, d).
-
-    It does not move the inputs where `held` (d,) is true.
-    """
-    d, own = candidates.shape[2], not loss.criterion.logarithmic
-    # A score that is no logarithm may have any scale.
-    spread = jnp.std(losses, where=jnp.isfinite(losses)) if own else 1.0
-    spread = jnp.where(spread > 0, spread, 1.0)
-    starts = jnp.take_along_axis(candidates, losses.argmin(1)[:, None, None], 1)
-
-    def search(start: Array) -> optimize.Minimum:
-        cube = jnp.where(held[:, None], start.T, np.array([[0, 1]], start.dtype))
-        return optimize.minimize_no_grad(
-            lambda t, _: loss(t[None])[0] / spread, None, start[None], cube, 1e-8 if own else 1e-4, 40 + 4 * d
-        )
-
-    found = jax.vmap(search)(starts)
-    best = jnp.argmin(found.value)
-    return jnp.where(jnp.isfinite(found.value[best]), found.t[best], starts[losses.min(1).argmin(), 0])
 
 
 def _by_cross_entropy(loss: Acquisition, candidates: Array, losses: Array, uniform: Array) -> Array:

@@ -64,6 +64,10 @@ class Costliest(HasRuns):
         schema = schema._replace(inputs=schema.inputs - 1, names=space and space.names, space=space)
         return Costliest(schema, joint.status, joint.runs.replace(x=sites), joint)
 
+    @property
+    def slow_to_compile(self) -> bool:
+        return self.joint.slow_to_compile
+
     def _lifted(self, x: Array) -> Array:
         return jnp.concatenate([x, jnp.ones_like(x[:, :1])], 1)
 

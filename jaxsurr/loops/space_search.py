@@ -8,7 +8,8 @@ import numpy as np
 from jaxsurr._jax.pointwise import BLOCK
 from jaxsurr._jax.threads import side_by_side
 from jaxsurr.loops.acquisition import FROM_PENDING, Acquisition, Request
-from jaxsurr.loops.box_search import around, by_descent
+from jaxsurr.loops.box_search import around
+from jaxsurr.loops.descent import by_descent
 from jaxsurr.space.box import Box, ScaledBox
 from jaxsurr.space.sampling import sobol_sequence
 from jaxsurr.space.space import Space

@@ -32,6 +32,8 @@ class SeveralOutputs(IndependentOutputs, CrossValidated):
 
     models: Any  # stacked
 
+    slow_to_compile = True
+
     @staticmethod
     def of(models: Any, schema: Schema) -> "SeveralOutputs":
         x, y, noise, mask = jax.tree.leaves(on_host(models.runs))

@@ -21,7 +21,7 @@ BUDGETS = {
     "loo": (0, 0),
     "sobol_indices": (6, 2300),
     "propose": (9, 600),
-    "propose a minimum": (4, 8800),
+    "propose a minimum": (5, 1400),
     "paths": (4, 7700),
     "main_effects": (1, 5200),
     "update": (1, 5000),

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from helpers import close
 
-from jaxsurr.optimize import blank_curvature, lbfgs, minimize, scaled_curvature
+from jaxsurr.optimize import LBFGS, blank_curvature, lbfgs, minimize, scaled_curvature
 
 WIDE = np.array([[-5.0, 5.0]] * 2)
 ORIGIN = np.zeros((1, 1, 2))
@@ -57,7 +57,7 @@ def test_a_search_resumes_with_the_curvature_of_a_like_objective():
         def bowl(t):
             return jnp.where(t[0] > 4, jnp.nan, factor * jnp.sum(steepness * (t - centre) ** 2))
 
-        return lbfgs(bowl, starts, bounds, 1e-6, budget, None, curvature)
+        return lbfgs(bowl, LBFGS(starts, bounds, 1e-6, budget, None, curvature))
 
     starts, blank = np.zeros((2, 8)), blank_curvature(np.zeros(8))
     first, learnt = search(1.0, 1.0, starts, blank, 200)

@@ -8,8 +8,12 @@ from scipy import integrate, stats
 from scipy.spatial.distance import cdist, pdist
 
 import jaxsurr as js
+from jaxsurr.criteria.improvement import Improvement
 from jaxsurr.criteria.pointwise import log_improvement
+from jaxsurr.loops.acquisition import FROM_RUNS, Request
 from jaxsurr.loops.believer import kriging_believer
+from jaxsurr.loops.descent import by_derivative, by_differences
+from jaxsurr.space.box import Box
 
 THETA, SQUARE, KEY = np.array([0.5, 0.9]), [(0, 1)] * 2, jax.random.key(0)
 
@@ -76,14 +80,30 @@ def tiny_mse(model, x):
     return 1e-20 * js.criteria.mse(model, x)
 
 
+@pytest.mark.parametrize("fit", [js.kriging.fit, js.fit])
 @pytest.mark.parametrize("goal", ["minimize", tiny_mse])
-def test_a_proposal_is_as_good_as_the_best_of_a_grid(goal):
-    model, bounds = js.kriging.fit(X, Y), [(0.1, 1), (0, 0.8)]
+def test_a_proposal_is_as_good_as_the_best_of_a_grid(goal, fit):
+    model, bounds = fit(X, Y), [(0.1, 1), (0, 0.8)]
     criterion = js.criteria.log_expected_improvement if goal == "minimize" else goal
     point = js.propose(model, bounds, key=KEY, goal=goal, boldness=1.0)
     values = np.asarray(criterion(model, np.r_[point, js.designs.grid(bounds, 100)]))
     assert values[0] >= values.max() - 1e-4 * abs(values.max())
     assert ((point >= np.array([[0.1, 0]])) & (point <= np.array([[1, 0.8]]))).all()
+
+
+@pytest.mark.parametrize(("count", "tolerance"), [(8, 1e-6), (80, 1e-3)], ids=["central", "one-sided"])
+def test_differences_give_the_loss_s_derivative_even_at_the_edge_and_beside_a_barred_run(count, tolerance):
+    rng, cube = np.random.default_rng(0), Box(np.zeros(2), np.ones(2))
+    request = Request(held(), Improvement(np.float64(1), np.float64(0)))
+    loss = request.acquisition(cube, rng.random((256, 2)))[0]
+    awkward = [[0, 1], [1, 0.3], X[3] + [FROM_RUNS + 1e-6, 0], X[4]]
+    points = np.r_[awkward, rng.random((count - 4, 2))]
+    values, slopes = by_differences(loss, points)
+    expected, exact = by_derivative(loss, points.clip(1e-12, 1 - 1e-12))  # JAX halves a slope at a clip's end
+    errors = np.abs(slopes - exact).max(1) / (1 + np.abs(exact).max(1))
+    close(np.delete(values, 3), np.delete(expected, 3))
+    assert errors[4:].max() < tolerance and errors[: 3 if count == 8 else 2].max() < 1e-3
+    assert values[3] == np.inf and np.isfinite(slopes).all()
 
 
 def test_a_batch_spreads_out_and_keeps_clear_of_pending_runs():
