@@ -14,18 +14,16 @@ from jaxsurr._jax.pytree import choose, namespace, on_host
 from jaxsurr.loops.acquisition import Acquisition
 from jaxsurr.optimize import LBFGS, Descent
 
-_STEP = 1e-5  # of a finite difference: a tenth of the closest that a proposal comes to a run
+_STEPS = np.array([1e-5, -1e-5])  # of a finite difference: a tenth of the least distance to a run
 
 
 def by_differences(loss: Acquisition, points: Array) -> tuple[Array, Array]:
     """The losses (s,) at points (s, d) and their gradients, from one block of the loss.
 
-    A difference is central if the block has room, the cube does not end and the loss is finite.
+    A difference is central, or one-sided where the cube ends or the loss is infinite.
     """
     xp, (count, d) = namespace(loss, points), points.shape
-    signs = np.array([1, -1] if count * (2 * d + 1) <= BLOCK else [1])
-    moves = _STEP * signs[None, :, None] * xp.where(points < 0.5, 1, -1)[:, None]
-    steps = xp.clip(points[:, None] + moves, 0, 1) - points[:, None]
+    steps = xp.clip(points[:, None] + _STEPS[None, :, None], 0, 1) - points[:, None]
     moved = points[:, None, None] + steps[..., None] * np.eye(d)[None, None]
     losses = loss(xp.resize(xp.concatenate([points, moved.reshape(-1, d)]), (BLOCK, d)))
     centre, beside = losses[:count, None, None], losses[count : count + steps.size].reshape(steps.shape)
@@ -74,9 +72,10 @@ def by_descent(loss: Acquisition, candidates: Array, losses: Any, held: np.ndarr
 
     It does not move the inputs where `held` (d,) is true.
     """
-    # An ensemble's derivative takes seconds to compile. The program that scored the candidates is at hand.
+    # An ensemble's derivative takes seconds to compile. The program that scored the candidates is at hand,
+    # but each turn of it costs more, and with many inputs the turns of a long study outweigh the compilation.
     groups, _, d = candidates.shape
-    differences_serve = groups * (d + 1) <= BLOCK and candidates.dtype == np.float64
+    differences_serve = groups * (2 * d + 1) <= BLOCK and candidates.dtype == np.float64
     evaluate = by_differences if differences_serve and loss.model.slow_to_compile else by_derivative
     searches, scale, states = _begin(candidates, losses, held, loss.criterion.logarithmic)
     starts = on_host(searches.starts)[:, 0]

@@ -91,18 +91,17 @@ def test_a_proposal_is_as_good_as_the_best_of_a_grid(goal, fit):
     assert ((point >= np.array([[0.1, 0]])) & (point <= np.array([[1, 0.8]]))).all()
 
 
-@pytest.mark.parametrize(("count", "tolerance"), [(8, 1e-6), (80, 1e-3)], ids=["central", "one-sided"])
-def test_differences_give_the_loss_s_derivative_even_at_the_edge_and_beside_a_barred_run(count, tolerance):
+def test_differences_give_the_loss_s_derivative_even_at_the_edge_and_beside_a_barred_run():
     rng, cube = np.random.default_rng(0), Box(np.zeros(2), np.ones(2))
     request = Request(held(), Improvement(np.float64(1), np.float64(0)))
     loss = request.acquisition(cube, rng.random((256, 2)))[0]
     awkward = [[0, 1], [1, 0.3], X[3] + [FROM_RUNS + 1e-6, 0], X[4]]
-    points = np.r_[awkward, rng.random((count - 4, 2))]
+    points = np.r_[awkward, rng.random((20, 2))]
     values, slopes = by_differences(loss, points)
     expected, exact = by_derivative(loss, points.clip(1e-12, 1 - 1e-12))  # JAX halves a slope at a clip's end
     errors = np.abs(slopes - exact).max(1) / (1 + np.abs(exact).max(1))
     close(np.delete(values, 3), np.delete(expected, 3))
-    assert errors[4:].max() < tolerance and errors[: 3 if count == 8 else 2].max() < 1e-3
+    assert errors[4:].max() < 1e-6 and errors[:3].max() < 1e-3
     assert values[3] == np.inf and np.isfinite(slopes).all()
 
 
