@@ -46,6 +46,11 @@ class Criterion(Record, ABC):
     broad = False
     least_margin = 0.25
 
+    @property
+    def costly(self) -> bool:
+        """Whether to compile the score again for a descent's few points, and not pad them to a block."""
+        return False
+
     def prepared(self, model: Model, survey: Survey) -> tuple[Self, Array | None]:
         """This goal with what it needs of the survey; and any rows of runs to search near, best first."""
         return self, None

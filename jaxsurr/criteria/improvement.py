@@ -43,6 +43,10 @@ class Improvement(Criterion):
 
     logarithmic = True
 
+    @property
+    def costly(self) -> bool:
+        return self.objectives > 1
+
     def prepared(self, model: Model, survey: Survey) -> tuple[Self, Any]:
         xp, count = namespace(survey), self.objectives
         values, limits = survey.values[:, :count], survey.values[:, count:]

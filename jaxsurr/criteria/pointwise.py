@@ -1,11 +1,14 @@
 """The worth of a run at each of some points, as plain functions of a model."""
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.special import log_ndtr, ndtr
 from jax.scipy.stats import norm
+from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
@@ -68,16 +71,27 @@ def imse_reduction(model: Model, x_new: ArrayLike, reference: ArrayLike | None =
     return _imse_reduction(model, *checks.points(x_new, model.schema), points)
 
 
+def _far_tail(z: Array) -> Array:
+    """1 − z·Φ(−z)/φ(z) for z ≥ `_TAIL`, from Laplace's continued fraction Φ(−z)/φ(z) = 1/(z + c).
+
+    c/z is multiplied out into p/q, polynomials in 1/z², which spares a chain of divisions.
+    """
+    p, q, w = Polynomial([0]), Polynomial([1]), Polynomial([0, 1])
+    for k in range(30, 0, -1):
+        p, q = k * w * q, q + p
+    small = (1 / z) ** 2
+    above, below = (
+        reduce(lambda total, term: total * small + term, each.coef[::-1].tolist()) for each in (p, p + q)
+    )
+    return above / below
+
+
 @jit()
 def log_improvement(gain: Array, std: Array) -> Array:
     """log E[max(G, 0)] for a normal G with mean `gain`: log(std) + log(φ(u) + uΦ(u)), u = gain/std."""
     u = gain / std
     near, far = jnp.where(u > -_TAIL, u, 0.0), jnp.where(u > -_TAIL, _TAIL, -u)
-    # Laplace's continued fraction is Φ(−z)/φ(z) = 1/(z + c), so that 1 − z·Φ(−z)/φ(z) = c/(z + c).
-    c = jnp.zeros_like(far)
-    for k in range(30, 0, -1):
-        c = k / (far + c)
-    tail = norm.logpdf(far) + jnp.log(c / (far + c))
+    tail = norm.logpdf(far) + jnp.log(_far_tail(far))
     return jnp.log(std) + jnp.where(u > -_TAIL, jnp.log(norm.pdf(near) + near * ndtr(near)), tail)
 
 

@@ -18,14 +18,15 @@ _STEPS = np.array([1e-5, -1e-5])  # of a finite difference: a tenth of the least
 
 
 def by_differences(loss: Acquisition, points: Array) -> tuple[Array, Array]:
-    """The losses (s,) at points (s, d) and their gradients, from one block of the loss.
+    """The losses (s,) at points (s, d) and their gradients, from one call of the loss.
 
     A difference is central, or one-sided where the cube ends or the loss is infinite.
     """
     xp, (count, d) = namespace(loss, points), points.shape
     steps = xp.clip(points[:, None] + _STEPS[None, :, None], 0, 1) - points[:, None]
     moved = points[:, None, None] + steps[..., None] * np.eye(d)[None, None]
-    losses = loss(xp.resize(xp.concatenate([points, moved.reshape(-1, d)]), (BLOCK, d)))
+    stencil = xp.concatenate([points, moved.reshape(-1, d)])
+    losses = loss(stencil if loss.criterion.costly else xp.resize(stencil, (BLOCK, d)))
     centre, beside = losses[:count, None, None], losses[count : count + steps.size].reshape(steps.shape)
     usable = xp.isfinite(centre) & xp.isfinite(beside)
     rises, squares = xp.where(usable, beside, 0) - xp.where(usable, centre, 0), (usable * steps**2).sum(1)

@@ -105,6 +105,16 @@ def test_differences_give_the_loss_s_derivative_even_at_the_edge_and_beside_a_ba
     assert values[3] == np.inf and np.isfinite(slopes).all()
 
 
+def test_differences_give_the_derivative_of_the_hypervolume_s_improvement():
+    rng, cube = np.random.default_rng(0), Box(np.zeros(2), np.ones(2))
+    model = js.kriging.fit(X, np.c_[Y, np.cos(5 * X.sum(1))])
+    request = Request(model, Improvement(np.float64(1), np.float64(0), objectives=2))
+    loss, points = request.acquisition(cube, rng.random((256, 2)))[0], rng.random((8, 2))
+    (values, slopes), (expected, exact) = by_differences(loss, points), by_derivative(loss, points)
+    close(values, expected, 1e-6)
+    assert (np.abs(slopes - exact).max(1) < 1e-4 * (1 + np.abs(exact).max(1))).all()
+
+
 def test_a_batch_spreads_out_and_keeps_clear_of_pending_runs():
     model = js.kriging.fit(X, Y)
     first = np.asarray(js.propose(model, SQUARE, 4, key=KEY))
