@@ -67,9 +67,10 @@ def _fit_output(
 ) -> tuple[Output, Status]:
     runs, status, replicated = _cleaned(runs, estimate_noise)
     posed_for = partial(pose, categories=categories, known_noise=known_noise)
-    arguments = runs, replicated, estimate_noise, estimate_noise & robust, tol
     none = Outlier.none(runs)
     whole = posed_for(runs, replicated, none.row)
+    blank = MemberModes.blank(whole.members)
+    arguments = runs, replicated, estimate_noise, estimate_noise & robust, tol, blank
 
     def terms_for(posed: Posed) -> Callable[[], Terms]:
         return partial(polynomial.select_terms, posed.problem.runs, posed.units)
@@ -84,7 +85,7 @@ def _fit_output(
     def rehearse() -> None:
         """Have the later stages compiled while the search is, by running them on its starts."""
         if not next(_fits_of(runs.x.shape, runs.x.dtype, categories, known_noise)):
-            finish(whole, MemberModes.blank(whole.members), none, terms)
+            finish(whole, blank, none, terms)
 
     with meanwhile(terms_for(whole), len(runs.x)) as terms, meanwhile(rehearse, len(runs.x)):
         with progress.part(0.85):

@@ -90,6 +90,7 @@ def search(
     may_be_noisy: Array,
     may_leave_out: Array,
     tol: Array | None,
+    blank: MemberModes,
 ) -> tuple[MemberModes, Outlier]:
     """`find_modes` for a cleaned column; and again without the most suspect run, if that proves wild."""
     no_row, no_outlier = np.array(-1, np.int32), Outlier.none(runs)
@@ -117,6 +118,5 @@ def search(
             next_row: Any = stages.cond((row < 0) & may_leave_out, suspect, lambda: no_row)
         return choose((row < 0) | (outlier.row >= 0), found, kept), outlier, next_row, next_row >= 0
 
-    blank = MemberModes.blank(pose(runs, replicated, no_outlier.row).members)
     first: tuple[PyTree, ...] = blank, no_outlier, no_row, np.True_
     return stages.while_loop(lambda state: state[3], turn, first)[:2]
