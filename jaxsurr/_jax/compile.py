@@ -1,7 +1,8 @@
 """How the package's functions meet XLA: soon compiled, shaped for the platform, and safe to batch."""
 
 from collections.abc import Callable
-from functools import wraps
+from contextlib import suppress
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
-from jaxsurr._jax.pytree import PyTree, Record, is_eager
+from jaxsurr._jax.pytree import PyTree, Record, at_top_level, is_eager
 
 T = TypeVar("T")
 
@@ -77,6 +78,23 @@ def jit(*static: str, once: bool = False) -> Callable[[Callable[..., T]], Callab
         return call
 
     return decorate
+
+
+def with_constants(function: Callable[[Any], T], argument: jax.ShapeDtypeStruct) -> Callable[[Any], T]:
+    """`jax.jit`, but an eager call on a CPU does not repeat the work on what the function closes over.
+
+    Later versions of JAX pass large constants as arguments, which XLA cannot fold. An export holds them.
+    """
+    plain = jax.jit(function)
+
+    @cache
+    def eager() -> Callable[[Any], T]:
+        if jax.default_backend() == "cpu" and jax.sharding.get_abstract_mesh().empty:  # an export keeps it
+            with suppress(NotImplementedError, ValueError):  # a user's callback or foreign function
+                return jax.jit(jax.export.export(plain)(argument).call)
+        return plain
+
+    return lambda x: (eager() if at_top_level() else plain)(x)
 
 
 def one_at_a_time(function: Callable[..., T]) -> Callable[..., T]:

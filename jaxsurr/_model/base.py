@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
+from jaxsurr import _checks as checks
 from jaxsurr._jax.batching import in_chunks
 from jaxsurr._jax.compile import jit
 from jaxsurr._jax.pointwise import over_points
@@ -259,6 +260,7 @@ class HasRuns(Model):
     @batched_property
     def importance(self) -> Array:
         """The share of the prediction's variance that involves each input: (d,), or (d, k)."""
+        checks.precision(self.schema.dtype)
         return jax.device_put(self.schema.squeeze(_importance(self, self.space and self.space.encoding)))
 
 
@@ -335,6 +337,7 @@ def _importance(model: HasRuns, encoding: Encoding | None) -> Array:
 @jit(once=True)
 def held_out(model: CrossValidated, folds: Folds | None, noisy: bool) -> tuple[Array, Array]:
     """`model.held_out`, compiled, with NaN in the masked rows."""
+    checks.precision(model.schema.dtype)
     return jax.tree.map(
         lambda values: jnp.where(model.runs.observed > 0, values, jnp.nan), model.held_out(folds, noisy)
     )

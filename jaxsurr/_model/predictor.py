@@ -1,6 +1,5 @@
 """`js.predictor`: a model's mean at one point, with the least that a call can cost."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,6 +8,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxsurr import _checks as checks
+from jaxsurr._jax.compile import with_constants
 from jaxsurr._model.base import Model
 from jaxsurr._model.boundary import as_regression_model
 from jaxsurr._model.encoded import on_points
@@ -27,16 +27,17 @@ class Predictor:
             gradient, value = jax.jacrev(lambda x: (value := mean(x), value), has_aux=True)(x)
             return value, gradient
 
-        # The model is a constant of these programs, so a call neither passes it nor repeats its fixed work.
-        self._mean: Callable[[Any], Array] = jax.jit(mean)
-        self._both: Callable[[Any], tuple[Array, Array]] = jax.jit(both)
         self._shape, self._dtype = (model.schema.inputs,), np.dtype(checks.precision(model.schema.dtype))
+        # The model is a constant of these programs, so a call neither passes it nor repeats its fixed work.
+        point = jax.ShapeDtypeStruct(self._shape, self._dtype)
+        self._mean, self._both = with_constants(mean, point), with_constants(both, point)
 
     def _point(self, x: Any) -> Any:
-        if type(x) is np.ndarray and x.shape == self._shape and x.dtype == self._dtype:
-            return x.copy()  # which JAX may read after the call has returned
-        if isinstance(x, Array) and x.shape == self._shape and x.dtype == self._dtype:
-            return x
+        if jax.dtypes.canonicalize_dtype(self._dtype) == self._dtype:  # or float64 has since been turned off
+            if type(x) is np.ndarray and x.shape == self._shape and x.dtype == self._dtype:
+                return x.copy()  # which JAX may read after the call has returned
+            if isinstance(x, Array) and x.shape == self._shape and x.dtype == self._dtype:
+                return x
         points = checks.points(x, self._schema, "x", check=False)[0]
         if len(points) != 1:
             raise ValueError(

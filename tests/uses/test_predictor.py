@@ -37,3 +37,28 @@ def test_scipy_minimises_and_integrates_it():
     close(found.x, [0.3 * np.pi, 0.2], 0.01)
     area = integrate.solve_ivp(lambda t, _: mean([t, 0.5]), (0, 1), [0.0], rtol=1e-6).y[0, -1]
     close(area, (1 - np.cos(5)) / 5 + 0.25, 0.01)
+
+
+def test_a_trend_that_calls_back_to_python():
+    def terms(point):
+        return [1.0, jax.pure_callback(np.sin, point[0], point[0], vmap_method="expand_dims")]
+
+    model = js.linear.fit(X, 2 + 3 * np.sin(X[:, 0]), js.bases.custom(terms))
+    close(js.predictor(model)(X_NEW[0]), 2 + 3 * np.sin(X_NEW[0, 0]), 1e-7)
+
+
+def test_a_float64_model_is_refused_once_float64_is_off():
+    model, point = js.kriging.fit(X, Y), np.asarray(X_NEW[0])
+    mean = js.predictor(model)
+    calls = lambda: mean(point), lambda: mean.gradient(point), jax.jit(lambda: mean(point))
+    for call in *calls, lambda: js.loo(model), lambda: model.importance:
+        with jax.enable_x64(False), pytest.raises(RuntimeError, match="needs float64"):
+            call()
+
+
+def test_a_first_call_within_a_mesh_does_not_tie_it_to_the_mesh():
+    model = js.kriging.fit(X, Y)
+    mean = js.predictor(model)
+    with jax.set_mesh(jax.make_mesh((jax.device_count(),), ("rows",))):
+        within = float(mean(X_NEW[0]))
+    close(np.array([within, mean(X_NEW[0])]), np.full(2, js.predict_mean(model, X_NEW[0])), 1e-7)
