@@ -64,7 +64,7 @@ def array(name: str, value: Any, dtype: str) -> Any:
     if (columns := columns_of(value)) is not None:
         return from_columns(name, columns, dtype)
     if not is_concrete(value):
-        return jnp.asarray(value).astype(dtype)
+        return jnp.asarray(value, dtype)
     try:
         raw = np.ma.filled(value.astype(dtype), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
         if raw.dtype.kind in "USMmc" or (raw.dtype == object and any(isinstance(v, str) for v in raw.flat)):

@@ -77,11 +77,15 @@ def _for_user(model: Model, x: Array, single: bool, noisy: bool | None, mesh: Me
 
 _as_one_program = jit("single", "noisy", "mesh")(_for_user)
 
+# An eager derivative at one point takes longer to pass on its many intermediates than to compute them again.
+_recomputed = jit("single", "noisy", "mesh")(jax.checkpoint(_for_user, static_argnums=(2, 3, 4)))
+
 
 def _pointwise(model: Model, x: Array, single: bool, noisy: bool | None, mesh: Mesh | None) -> Any:
     if mesh is None and is_eager(model, x) and len(x) > 1:
         return _for_user(model, x, single, noisy, mesh)
-    return on_mesh(_as_one_program, mesh, model, x, single, noisy)
+    is_transformed_eagerly = single and is_eager(model) and not is_concrete(x)
+    return on_mesh(_recomputed if is_transformed_eagerly else _as_one_program, mesh, model, x, single, noisy)
 
 
 @jit("noisy")
