@@ -47,6 +47,10 @@ class Vecchia(CrossValidated, Updatable):
         return self.trend.width
 
     @property
+    def slow_to_compile(self) -> bool:
+        return self.trend.slow_to_compile
+
+    @property
     def kernel(self) -> Any:
         """The kernel of the residuals. With several outputs, its parameters have a last axis for them."""
         return self.schema.squeeze(outputs_last(self.residuals.covariance.kernel))
