@@ -218,6 +218,13 @@ def test_predictions_compose_and_the_fit_says_that_it_does_not():
         jax.jit(js.vecchia.fit)(X, Y)
 
 
+@pytest.mark.slow
+def test_a_proposal_is_at_the_response_s_minimum():
+    bounds = [(0, 1), (0, 0.8)]
+    point = js.propose(anchored(), bounds, key=jax.random.key(0), goal="minimize")
+    assert wavy(np.asarray(point))[0] < wavy(np.asarray(js.designs.grid(bounds, 300))).min() + 1e-3
+
+
 @pytest.mark.long
 def test_several_outputs_with_known_noise_in_float32():
     truth = np.c_[wavy(X_NEW), 100 * base_function(X_NEW)]

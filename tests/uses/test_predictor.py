@@ -31,6 +31,16 @@ def test_several_outputs_names_and_transformations():
         mean(X_NEW)
 
 
+def test_eager_derivatives_of_a_prediction_at_one_point():
+    model, point = js.kriging.fit(X, Y, js.kernels.matern(2.5, 0.5)), X_NEW[0]
+
+    def bound(x):
+        return js.predict_mean(model, x) + js.predict(model, x).std
+
+    close(jax.grad(bound)(point), [slope(bound, point, axis) for axis in np.eye(2)], 1e-4)
+    close(jax.hessian(bound)(point), [slope(jax.grad(bound), point, axis) for axis in np.eye(2)], 1e-4)
+
+
 def test_scipy_minimises_and_integrates_it():
     mean = js.predictor(js.kriging.fit(halton(40), base_function(halton(40))))
     found = optimize.minimize(mean.value_and_gradient, [0.7, 0.5], jac=True, bounds=[(0, 1), (0.2, 1)])
