@@ -20,6 +20,7 @@ _TICK, _LOG_TICK = 0.25, 2.0  # seconds between its updates, and where each one 
 class _Work:
     done: float = 0.0  # the share of the whole
     width: float = 1.0  # the share of the part in hand
+    end: float = 1.0  # where that part ends: no work within it counts for more, so the bar never goes back
 
 
 _CURRENT: ContextVar[_Work | None] = ContextVar("work", default=None)
@@ -36,7 +37,7 @@ def _show(title: str, work: _Work, finished: threading.Event, in_logs: bool, pat
     with tqdm(desc=title, total=1, bar_format=timer, disable=False if in_logs else None, leave=False) as bar:
         bar.start_t = start
         while not finished.wait(_LOG_TICK if in_logs and not sys.stderr.isatty() else _TICK):
-            bar.n, bar.bar_format = min(work.done, 1.0), meter if work.done else timer
+            bar.n, bar.bar_format = work.done, meter if work.done else timer
             bar.refresh()
 
 
@@ -67,18 +68,18 @@ def task(title: str | None, in_logs: bool = False, at_once: bool = False) -> Ite
 def part(share: float) -> Iterator[None]:
     """Work that makes up this share of the part in hand."""
     work = _CURRENT.get() or _Work()
-    start, width = work.done, work.width
-    work.width = share * width
+    width, end = work.width, work.end
+    work.width, work.end = share * width, min(work.done + share * width, end)
     try:
         yield
     finally:
-        work.done, work.width = start + share * width, width
+        work.done, work.width, work.end = work.end, width, end
 
 
 def advance(share: float) -> None:
     """Count this share of the part in hand as done."""
     work = _CURRENT.get() or _Work()
-    work.done += share * work.width
+    work.done = min(work.done + share * work.width, work.end)
 
 
 def steps(items: Sequence[T]) -> Iterator[T]:

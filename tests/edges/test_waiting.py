@@ -47,6 +47,18 @@ def test_nested_work_adds_up_on_one_bar_and_quick_work_has_none(capsys, monkeypa
             assert shown.wait(60)
 
 
+def test_work_that_was_given_no_share_stays_within_its_part():
+    with progress.task(None):
+        work, seen = progress._CURRENT.get(), []
+        with progress.part(0.5):
+            progress.advance(0.5)
+            seen += [work.done for _ in progress.steps(range(4))]
+            progress.advance(1.0)
+            seen.append(work.done)
+        seen += [work.done for _ in progress.steps(range(4))]
+    assert seen == [0.25, 0.375, 0.5, 0.5, 0.5, 0.5, 0.75, 1.0, 1.0]
+
+
 @pytest.mark.slow
 def test_the_bar_is_a_widget_in_a_notebook():
     source = """
