@@ -1,6 +1,7 @@
 """Triangular factors and solves. Each is JAX's own, made safe to batch with `vmap` on a CPU."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 
 from jaxsurr._jax.compile import EXPORT, PLATFORM, by_platform, one_at_a_time
-from jaxsurr._jax.numerics import dot
+from jaxsurr._jax.numerics import dot, eps
 from jaxsurr._jax.pytree import is_concrete
 
 __all__ = ["cholesky", "solve_lower", "inverse", "log_det"]
@@ -35,6 +36,18 @@ _SUBSTITUTIONS = _substitution(False), _substitution(True)
 
 
 @partial(jax.jit, static_argnames="transposed", inline=True)
+def _by_products(lower: Any, b: Array, transposed: bool) -> Array:
+    """`solve_lower` for a runtime that has no solvers.
+
+    With a condition number κ, a product with the inverse is off by κ·eps, and a kriging variance can be
+    as small as 1/κ². Where that matters, one step of iterative refinement restores the digits.
+    """
+    root = scipy.linalg.solve_triangular(lower, np.eye(len(lower), dtype=lower.dtype), lower=True)
+    lower, root = (lower.T, root.T) if transposed else (lower, root)
+    x, condition = dot(root, b), float(np.abs(lower).max() * np.linalg.norm(root))
+    return x + dot(root, b - dot(lower, x)) if condition > (0.01 / eps(b)) ** (1 / 3) else x
+
+
 def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
     """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k).
 
@@ -45,10 +58,7 @@ def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
     if not b.size:
         return b
     if PLATFORM.value == EXPORT and is_concrete(lower):
-        root = scipy.linalg.solve_triangular(
-            np.asarray(lower), np.eye(len(lower), dtype=lower.dtype), lower=True
-        )
-        return dot(root.T if transposed else root, b)
+        return _by_products(np.tril(lower), b, transposed)
     return lax.custom_linear_solve(
         lambda x: dot(jnp.tril(lower).T if transposed else jnp.tril(lower), x),
         b.reshape(len(b), -1),

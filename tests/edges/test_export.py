@@ -42,6 +42,19 @@ def test_onnx_runtime_alone_predicts_as_the_model_does(name, tmp_path):
     np.testing.assert_allclose(std, expected.std, 0.01)
 
 
+@pytest.mark.parametrize("length", [1.0, 3.0, 10.0])
+def test_the_small_standard_deviations_of_a_smooth_model_are_kept(length, tmp_path):
+    import onnxruntime
+
+    x, x_new = np.split(np.random.default_rng(0).random((560, 3)), [60])
+    model = js.kriging.fit(x, np.sin(1 + x[:, 0]) * np.exp(x[:, 1] * x[:, 2]), js.kernels.gaussian(length))
+    js.export.onnx(model, tmp_path / "model.onnx")
+    std = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["std"], {"x": x_new})[0]
+    # At the longest length, the model itself is 0.6% from the answer in extended precision.
+    expected, moved = (js.predict(model, each).std for each in (x_new, np.nextafter(x_new, 1)))
+    np.testing.assert_allclose(std, expected, 0.01 + float(abs(moved / expected - 1).max()))
+
+
 def test_the_ranges_in_the_metadata_are_those_of_the_runs():
     space = js.Space({"a": js.space.log(1, 100), "d": js.space.categorical([9, 5, 7, 2, 1]), "b": (-2, 2)})
     table = {"a": 2 + 9 * X[:, 0], "d": np.resize([2, 5, 7], len(X)), "b": X[:, 1] - 1}
