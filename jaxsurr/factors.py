@@ -35,7 +35,6 @@ def _substitution(transposed: bool) -> custom_vmap:
 _SUBSTITUTIONS = _substitution(False), _substitution(True)
 
 
-@partial(jax.jit, static_argnames="transposed", inline=True)
 def _by_products(lower: Any, b: Array, transposed: bool) -> Array:
     """`solve_lower` for a runtime that has no solvers.
 
@@ -48,6 +47,7 @@ def _by_products(lower: Any, b: Array, transposed: bool) -> Array:
     return x + dot(root, b - dot(lower, x)) if condition > (0.01 / eps(b)) ** (1 / 3) else x
 
 
+@partial(jax.jit, static_argnames="transposed", inline=True)
 def solve_lower(lower: Array, b: Array, transposed: bool = False) -> Array:
     """L⁻¹b, or L⁻ᵀb, for b (n,) or (n, k).
 
