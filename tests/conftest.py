@@ -1,9 +1,13 @@
+import gc
 import json
 import os
 from pathlib import Path
 
 # The suite runs in two processes, whose BLAS threads would otherwise spin against each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Tracing and compiling make millions of small objects. These make them cheaper to allocate and to collect.
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.tcache_count=4000")
+gc.set_threshold(100_000, 50, 100)
 os.environ["MPLBACKEND"] = "Agg"
 
 import jax  # noqa: E402
@@ -14,10 +18,11 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache  # 
 from jaxsurr._jax.compile import OPTIONS  # noqa: E402
 
 # Most of the suite's time is compilation. Eager calls keep the options that users get, while the tests' own
-# `jit`, whose programs run once on a few rows, is not optimised at all.
-FLAGS = OPTIONS | {"xla_backend_optimization_level": 0}
+# `jit`, whose programs run once on a few rows, is not optimised at all. No core is free to share a compilation.
+FLAGS = OPTIONS | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
 os.environ.setdefault("XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in FLAGS.items()))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
