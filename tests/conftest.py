@@ -18,7 +18,8 @@ from jax.experimental.compilation_cache.compilation_cache import reset_cache  # 
 from jaxsurr._jax.compile import OPTIONS  # noqa: E402
 
 # Most of the suite's time is compilation. Eager calls keep the options that users get, while the tests' own
-# `jit`, whose programs run once on a few rows, is not optimised at all. No core is free to share a compilation.
+# `jit`, whose programs run once on a few rows, is not optimised at all.
+# Both cores are busy, so splitting a compilation between them would only add work.
 FLAGS = OPTIONS | {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
 os.environ.setdefault("XLA_FLAGS", " ".join(f"--{name}={value}".lower() for name, value in FLAGS.items()))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

@@ -39,6 +39,7 @@ def counts(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", BUDGETS)
 def test_a_verb_keeps_to_its_budget_and_compiles_nothing_for_the_next_data_set(verb, counts):
     programs, operations = counts["first"][verb]

@@ -96,6 +96,7 @@ MODELS = {
 # transformed with every model. The rest, which are slow to compile, are with the simplest model of each kind.
 DIRECT = "predict predict_mean full_cov loo update predict_proba"
 SIMPLEST = "shared ridge plane"
+COSTLY = "outlier multifidelity vecchia-outputs field combined"  # whose verbs are the slowest to compile
 
 
 @cache
@@ -112,17 +113,12 @@ def flat(tree):
 
 
 def cases(refused):
-    def is_quick(name, verb):
-        return (
-            refused
-            or verb == "predict_mean"
-            and name not in ("outlier", "multifidelity", "vecchia-outputs", "stochastic", "field")
-        )
-
     def marks(name, verb):
-        if (name, verb) in (("field", "update"), ("field", "full_cov"), ("outlier", "update")):
-            return [pytest.mark.long]
-        return [pytest.mark.slow] * (not is_quick(name, verb))
+        if refused:
+            return []
+        if name in COSTLY.split():
+            return [pytest.mark.slow if verb == "predict" else pytest.mark.long]
+        return [pytest.mark.slow] * (verb != "predict_mean" or name == "stochastic")
 
     return [
         pytest.param(name, verb, marks=marks(name, verb))
@@ -172,6 +168,7 @@ def test_a_verb_gives_one_answer_however_it_is_called(name, verb, tmp_path):
         assert abs(np.vdot(in_x[0], direction) - difference) <= 1e-4 * (abs(difference) + abs(expected).max())
 
 
+@pytest.mark.slow
 def test_labels_cause_no_compilation(compilations):
     def use(names, rows, ridge, **options):
         x, y = pd.DataFrame(X[:rows], columns=names), pd.Series(Y[:rows], name=names[0] * 2)

@@ -13,6 +13,7 @@ import pytest
 from helpers import X_NEW, base_function, close, coverage, error, halton
 from jax.extend.core import jaxprs_in_params
 from jax.interpreters.partial_eval import dce_jaxpr
+from tiers import tiered
 
 import jaxsurr as js
 from jaxsurr._jax.compile import PLATFORM
@@ -34,8 +35,9 @@ FITS = {
 }
 
 
-def cases(*quick):
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in FITS]
+each_fit = pytest.mark.parametrize(
+    "name", tiered(FITS, slow=set(FITS) - {"linear", "many"}, long=["multifidelity"])
+)
 
 
 @pytest.mark.slow
@@ -43,7 +45,7 @@ def test_three_devices():
     assert "3 devices, 1 processes" in subprocess.check_output(SCRIPT, text=True, timeout=600)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_two_processes():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -58,7 +60,7 @@ def test_two_processes():
         assert all("2 devices, 2 processes" in process.communicate(timeout=600)[0] for process in processes)
 
 
-@pytest.mark.parametrize("name", cases("linear", "many"))
+@each_fit
 def test_float32_stays_float32_and_its_intervals_cover(name):
     model = FITS[name](X, Y)
     prediction = js.predict(model, X_NEW, noisy=name == "linear")
@@ -77,12 +79,12 @@ def lowered(function, *arguments):
     return text
 
 
-@pytest.mark.parametrize("name", cases("fit", "kriging", "linear", "many"))
+@each_fit
 def test_fit_and_predict_lower_for_gpus_and_tpus(name):
     assert "f64" not in lowered(lambda x, y, new: js.predict(FITS[name](x, y), new).interval(), X, Y, X_NEW)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_classifiers_and_vecchia_models_in_float32_and_lowered():
     def probabilities(x, labels, new):
         return js.classification.predict_proba(js.classification.fit(x, labels, classes=(0, 1), **F32), new)
@@ -117,7 +119,7 @@ def test_an_accelerator_s_search_takes_the_same_steps():
     close(points("cuda")[-1], np.ones(12), 1e-5)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_accelerator_s_wide_blocks_give_the_same_model():
     x, points = halton(230, 3), np.random.default_rng(0).random((3000, 3))
     y = np.abs(x[:, 0] - 0.4) + np.sin(9 * x[:, 1] * x[:, 2])
@@ -141,6 +143,7 @@ def serial_steps(jaxpr):
     return total
 
 
+@pytest.mark.slow
 def test_an_accelerator_s_loops_do_not_grow_with_the_rows():
     def steps(platform, runs):
         x, points = np.zeros((runs, 8)), np.zeros((10 * runs, 8))

@@ -57,6 +57,7 @@ def test_repeats_of_noisy_data_show_noise_in_every_run():
     assert 0.06 < np.sqrt(model.noise) < 0.14 and np.std(js.predict_mean(model, x)[3:37] - y[3:37]) > 0.04
 
 
+@pytest.mark.slow
 @both
 def test_an_input_that_never_varied(fit):
     model = fit(np.c_[X, np.full((15, 7), 3.0)], Y)
@@ -64,6 +65,7 @@ def test_an_input_that_never_varied(fit):
     assert "never varied" in str(model)
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("value", [5.0, 0.0])
 def test_a_constant_y(fit, value):
@@ -120,6 +122,7 @@ def test_failed_runs_are_named_and_can_be_masked(fit, bad):
     assert np.isnan(js.loo(model).mean[3:5]).all()
 
 
+@pytest.mark.slow
 @both
 def test_few_runs_give_wide_intervals(fit):
     x, x_new = np.split(np.random.default_rng(0).random((20, 206, 9)), [6], 1)
@@ -141,6 +144,7 @@ def test_one_run_twice(fit):
         fit(X[[0, 0]], Y[[0, 0]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inputs", [1, 2])
 def test_500_points_under_a_gaussian_kernel(inputs):
     def function(x):
@@ -152,6 +156,7 @@ def test_500_points_under_a_gaussian_kernel(inputs):
     assert (prediction.var > 0).all() and coverage(prediction, function(x_new)) > 0.93
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.0, 1e-3, 0.1])
 def test_zero_noise_interpolates_even_where_a_smooth_kernel_would_rather_not(noise):
     x = np.c_[np.linspace(0, 1, 40), np.zeros(40)]
@@ -160,7 +165,7 @@ def test_zero_noise_interpolates_even_where_a_smooth_kernel_would_rather_not(noi
         close(js.predict_mean(model, x), y, 3e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @both
 def test_the_error_falls_as_a_grid_grows(fit):
     def wiggly(x):
@@ -175,6 +180,7 @@ def test_the_error_falls_as_a_grid_grows(fit):
     assert errors[0] > errors[1] > errors[2] and errors[2] < 0.05
 
 
+@pytest.mark.slow
 @both
 def test_ten_points_of_branin_never_give_a_flat_predictor_with_spikes(fit):
     for seed in range(20):
@@ -183,6 +189,7 @@ def test_ten_points_of_branin_never_give_a_flat_predictor_with_spikes(fit):
         assert np.mean(np.abs(mean - np.median(mean)) < 0.02 * branin(x).std()) < 0.3, seed
 
 
+@pytest.mark.slow
 def test_a_trend_with_dependent_columns(table):
     rows = np.random.default_rng(0).permutation(table("energy"))
     x, y, x_new = rows[:40, :8], rows[:40, 8], rows[40:, :8]
@@ -194,6 +201,7 @@ def test_a_trend_with_dependent_columns(table):
     close(found.var, expected.var)
 
 
+@pytest.mark.slow
 def test_as_many_trend_terms_as_runs():
     for runs in (5, 6):
         with pytest.raises(ValueError, match=f"6 terms for {runs} runs"):
@@ -216,6 +224,7 @@ def derivatives(model, point):
     return _derivatives(model, point)[0]
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize("point", [X[5], X[7], X_NEW[0]], ids=["a run", "a run on the box", "elsewhere"])
 def test_first_and_second_derivatives_in_x(fit, point):
@@ -287,7 +296,9 @@ def test_wrong_shapes_give_both(fit):
 
 
 @pytest.mark.slow
-@both
+@pytest.mark.parametrize(
+    "fit", [pytest.param(js.fit, marks=pytest.mark.long), js.kriging.fit], ids=["fit", "kriging"]
+)
 @pytest.mark.cpu_only
 def test_a_million_points_in_bounded_memory(fit):
     # The kink keeps σ² small, and with it the rounding of the variances.
@@ -306,6 +317,7 @@ def test_too_many_rows_are_refused_before_any_work(fit, compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fit", "most", "sizes"), [(js.kriging.fit, 200, 5), (js.linear.fit, 80, 2), (js.fit, 40, 1)]
 )
@@ -317,6 +329,7 @@ def test_growing_data_compile_a_handful_of_times(fit, most, sizes, compilations)
     assert len(compilations) <= 3 * sizes  # fit, predict and loo
 
 
+@pytest.mark.slow
 def test_without_float64():
     program = """
 import jax, jaxsurr as js, numpy as np

@@ -175,6 +175,7 @@ def test_a_gradient_mask_is_matched_by_name():
     close(jax.grad(js.predict_mean, 1)(model, X[1])[0], GRADIENTS["span"][1], 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fit", "shared", "ridge", "vecchia", "multifidelity", "many", "classifier"])
 def test_a_predictor_exports_for_any_number_of_points(name):
     model = load(name)

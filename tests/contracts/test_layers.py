@@ -71,6 +71,7 @@ def test_every_public_module_is_where_its_name_says_and_lists_its_names():
             assert module.__all__ and all(hasattr(module, each) for each in module.__all__)
 
 
+@pytest.mark.slow
 def test_importing_loads_no_extra_and_changes_no_setting():
     program = """
 import os, sys, jax, optax

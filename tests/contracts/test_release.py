@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import saved_checkpoints
 from saved_models import CUSTOM, FIXTURES, KINDS, LATER_KINDS, answer
+from tiers import tiered
 
 import jaxsurr as js
 
 RECORDED = {name: json.loads((FIXTURES / f"models-1/{name}.json").read_text("utf-8")) for name in KINDS}
 ARGUMENTS = json.loads((FIXTURES / "manual-0.2.0.json").read_text("utf-8"))["arguments"]
-QUICK = "attributes", "predictions"
 AT_POINTS = "predictions", "covariance"
 
 
@@ -47,7 +47,7 @@ def assert_same(found, recorded, tol):
 @pytest.mark.parametrize(
     ("name", "question"),
     [
-        pytest.param(name, question, marks=[pytest.mark.slow] * (question not in QUICK and name != "fit"))
+        pytest.param(name, question, marks=[pytest.mark.slow] * (question != "predictions"))
         for name in KINDS
         for question in RECORDED[name]
     ],
@@ -60,12 +60,10 @@ def test_a_model_of_format_1_gives_its_recorded_answers(name, question):
     assert_same(found, recorded, 1e-5 if name == "linear" else 1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[pytest.mark.long] * (name in KINDS and name != "fit" or "fidel" in name))
-        for name in KINDS | LATER_KINDS
-    ],
+    tiered(KINDS | LATER_KINDS, long=[*KINDS.keys() - {"fit"}, *(k for k in LATER_KINDS if "fidel" in k)]),
 )
 def test_a_model_of_format_2_gives_its_recorded_predictions(name):
     recorded = json.loads((FIXTURES / f"models-2/{name}.json").read_text("utf-8"))["predictions"]

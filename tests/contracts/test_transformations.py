@@ -42,8 +42,14 @@ def rough_data():
     [
         pytest.param(js.fit, marks=pytest.mark.slow),
         js.kriging.fit,
-        partial(js.kriging.fit, objective="cv", trend=js.bases.monomial(1), starts=1),
-        partial(js.kriging.fit, kernel=js.kernels.gaussian(), objective="reml", noise=None, starts=1),
+        pytest.param(
+            partial(js.kriging.fit, objective="cv", trend=js.bases.monomial(1), starts=1),
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            partial(js.kriging.fit, kernel=js.kernels.gaussian(), objective="reml", noise=None, starts=1),
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["fit", "kriging", "cv", "estimated noise"],
 )
@@ -61,6 +67,7 @@ def test_grad_through_the_fit_includes_the_response_of_theta(fit):
     assert np.isfinite(output(np.c_[X, np.full(15, 5.0)])[1]).all()
 
 
+@pytest.mark.slow
 def test_forward_mode_through_the_fit_with_a_length_at_its_bound():
     def theta(y):
         return js.kriging.fit(
@@ -93,6 +100,7 @@ def test_update_and_loo_under_jit():
     close(jax.jit(grown)(X, Y), grown(X, Y), 1e-6)
 
 
+@pytest.mark.slow
 @both
 def test_float32_stays_float32_and_its_intervals_cover(fit):
     x = halton(40)

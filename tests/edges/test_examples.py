@@ -17,22 +17,16 @@ import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, close
 from saved_models import FIXTURES
+from tiers import tiered
 
 import jaxsurr as js
 from jaxsurr._model.base import Fitted
 
 ROOT = Path(__file__).parents[2]
-MARKS = dict.fromkeys(["more_than_runs", "noisy_queue", "hyperparameters", "piecewise"], pytest.mark.slow)
-MARKS |= dict.fromkeys(["wing", "truss", "rod", "studies", "large"], pytest.mark.long)
+LONG = ["more_than_runs", "noisy_queue", "studies", "large", "adaptive", "reliability", "fields", "spaces"]
 EXAMPLES = [
-    pytest.param(path, marks=MARKS.get(path.stem, ()), id=path.stem)
-    for path in sorted(ROOT.glob("examples/*.py"))
-    if "savefig" in path.read_text(encoding="utf-8")
+    path.stem for path in sorted(ROOT.glob("examples/*.py")) if "savefig" in path.read_text(encoding="utf-8")
 ]
-
-
-def with_marks(names):
-    return [pytest.param(name, marks=MARKS.get(name, ())) for name in names]
 
 
 @pytest.fixture(autouse=True)
@@ -42,23 +36,26 @@ def as_a_user(tmp_path, monkeypatch):
         yield
 
 
-def test_the_quickstart_predicts_its_simulator(capsys):
-    runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
-    assert float(re.search(r"Held-out error: ([\d.]+)%", capsys.readouterr().out)[1]) < 5
-
-
-@pytest.mark.parametrize("path", EXAMPLES)
-def test_an_example_draws_its_figure(path, capsys):
-    names = runpy.run_path(str(path))
-    assert Path(f"{path.stem}.png").stat().st_size > 10_000 and "nan" not in capsys.readouterr().out
-    if path.stem == "adaptive_runge":
-        assert abs(names["added"]).min() > 0.45 and abs(names["added"]).max() > 0.85
-
-
 def example(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
+@pytest.mark.slow
+def test_the_quickstart_predicts_its_simulator(capsys):
+    example("quickstart")
+    assert float(re.search(r"Held-out error: ([\d.]+)%", capsys.readouterr().out)[1]) < 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", tiered(EXAMPLES, long=LONG))
+def test_an_example_draws_its_figure(name, capsys):
+    names = example(name)
+    assert Path(f"{name}.png").stat().st_size > 10_000 and "nan" not in capsys.readouterr().out
+    if name == "adaptive_runge":
+        assert abs(names["added"]).min() > 0.45 and abs(names["added"]).max() > 0.85
+
+
+@pytest.mark.slow
 def test_a_controller_learns_through_a_surrogate():
     assert example("inside_a_model")["miss"] < 0.015
 
@@ -84,8 +81,8 @@ def test_an_exported_predictor_runs_without_the_package():
     close(names["there"][2:], [5 * np.cos(1.5), 1.2], 0.01)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", with_marks(path.stem for path in sorted(ROOT.glob("examples/*.ipynb"))))
+@pytest.mark.long
+@pytest.mark.parametrize("name", [path.stem for path in sorted(ROOT.glob("examples/*.ipynb"))])
 def test_a_notebook_runs_and_draws(name, monkeypatch):
     path = ROOT / "examples" / f"{name}.ipynb"
     monkeypatch.delenv("MPLBACKEND")
@@ -114,6 +111,7 @@ def test_the_readme_s_snippet():
     assert (names["lower"] < names["upper"]).all()
 
 
+@pytest.mark.slow
 def test_the_tutorial_s_own_loop_is_kriging():
     names = run_snippets(snippets_of(ROOT / "docs/tutorials/building-blocks.md"))
     model, prediction = names["model"], names["prediction"]
@@ -134,7 +132,7 @@ PAGES |= {f"{name}-0.2.0": old for name, old in RELEASED.items() if not set(old)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", with_marks(page for page in PAGES if page != "start"))
+@pytest.mark.parametrize("page", tiered([page for page in PAGES if page != "start"], long=LONG))
 def test_the_snippets_of_a_page(page):
     pd.DataFrame({"span": X[:, 0], "sweep": X[:, 1], "load": Y}).to_csv("runs.csv", index=False)
     run_snippets(PAGES[page], jax=jax, js=js, np=np)

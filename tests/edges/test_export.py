@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, close
 from saved_models import CUSTOM, FIXTURES
+from tiers import tiered
 
 import jaxsurr as js
 from jaxsurr.export.to_onnx import _metadata
@@ -28,7 +29,7 @@ def saved(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["fit", "declared", "ridge", "chaos", pytest.param("field", marks=pytest.mark.slow)]
+    "name", tiered(["fit", "declared", "ridge", "chaos", "field"], slow=["fit"], long=["field"])
 )
 def test_onnx_runtime_alone_predicts_as_the_model_does(name, tmp_path):
     model = saved(name)
@@ -78,6 +79,7 @@ def test_what_cannot_be_exported_is_refused_and_a_wrong_file_is_not_written(tmp_
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_float64_model_works_in_a_float32_program(tmp_path):
     def uses(model, x):
         def loss(point):

@@ -22,7 +22,7 @@ def results(simulator, bounds=SQUARE, budget=30, seeds=SEEDS, **options):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_awkward_responses_of_two_inputs():
     for penalty in 1e3, 1e10:
         for result in results(
@@ -37,7 +37,7 @@ def test_awkward_responses_of_two_inputs():
         assert result.best_y == 0 and pdist(result.x).min() > 1e-4
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_awkward_responses_of_one_input():
     gap = results(lambda x: np.nan if 0.4 < x[0] < 0.6 else (x[0] - 0.48) ** 2, [(0, 1)], 20)
     assert max(result.best_y for result in gap) < 0.008

@@ -47,7 +47,7 @@ def test_minimize_finds_a_minimum_of_branin_with_few_compilations(compilations, 
     assert js.loo(result.model).mean.shape == (30,) and "lowest y 0.39" in str(result)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_minimize_meets_a_constraint():
     result = js.minimize(
         lambda x: (bowl(x), 1.2 - x.sum()), SQUARE, 25, key=KEY, constraints=1, progress=False

@@ -22,6 +22,7 @@ from saved_models import (
     rational,
     waves,
 )
+from tiers import tiered
 
 import jaxsurr as js
 from jaxsurr.saving import format1
@@ -78,6 +79,7 @@ def test_the_upgrade_of_format_1_uses_none_of_the_package():
     assert "jaxsurr" not in Path(format1.__file__).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "path", "field", "value"),
     [
@@ -117,10 +119,10 @@ def test_a_description_that_departs_from_the_format_is_refused(change, tmp_path)
         js.load(rewritten(tmp_path / "model", tmp_path / "changed", change))
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name not in ("fit", "kriging"))) for name in KINDS],
-)
+COSTLY = ["many-fit", "stochastic", "stochastic-fit", "three-fidelities", "vecchia-outputs", "anchored"]
+
+
+@pytest.mark.parametrize("name", tiered(KINDS, slow=set(KINDS) - {"fit", "kriging"}, long=COSTLY))
 def test_a_fresh_model_comes_back_identical(name, tmp_path):
     model, path = KINDS[name](), tmp_path / "model"
     js.save(model, str(path))
@@ -133,6 +135,7 @@ def test_a_fresh_model_comes_back_identical(name, tmp_path):
         assert (answers(js.update(loaded, X_NEW[0], 1.0)) == answers(js.update(model, X_NEW[0], 1.0))).all()
 
 
+@pytest.mark.slow
 def test_a_new_process_predicts_the_same(tmp_path):
     js.save(model := KINDS["fit"](), tmp_path / "model.npz")
     program = """

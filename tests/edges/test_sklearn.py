@@ -15,7 +15,7 @@ import jaxsurr as js
 from jaxsurr.sklearn import Classifier, Regressor
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @parametrize_with_checks([Regressor(), Classifier()])
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)

@@ -15,6 +15,7 @@ from jaxsurr._jax import progress
 from jaxsurr._jax.threads import blas_threads_for, meanwhile, side_by_side
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache folder on Linux alone")
 @pytest.mark.parametrize("folder", ["jaxsurr/jax", "own"])
 def test_setup_turns_on_float64_and_keeps_programs_in_the_user_s_folder(folder, tmp_path):

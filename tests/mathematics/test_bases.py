@@ -66,6 +66,7 @@ def test_the_program_does_not_grow_with_the_number_of_terms():
     assert len(large.eqns) < 2 * len(small.eqns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "basis",
     [B.hermite(2), B.jacobi(2, 0.5, 2.0, domain=(-1, 3)), B.fourier(1), B.monomial(terms=[[0, 0], [2, 1]])],

@@ -38,6 +38,7 @@ PAIRS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PAIRS)
 def test_matrices_and_predictions_are_scikit_learn_s(name):
     kernel, other = PAIRS[name]
@@ -81,6 +82,7 @@ def test_the_matern_of_any_smoothness_and_its_derivatives_are_scipy_s(nu):
     np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["radial", "product"])
 def test_the_matern_at_zero_distance(form):
     hessian = jax.hessian(lambda x: K.matern(2.2, 1.0, form)(x[None], X[:1])[0, 0])(X[0])
@@ -90,6 +92,7 @@ def test_the_matern_at_zero_distance(form):
     assert value == 1 and jax.tree.leaves(gradient) == [0, 0]
 
 
+@pytest.mark.slow
 def test_the_smoothness_of_a_drawn_response_is_found():
     x = halton(200, 1)
     for nu in 0.7, 2.0:
@@ -98,6 +101,7 @@ def test_the_smoothness_of_a_drawn_response_is_found():
         assert abs(np.log(model.kernel.nu / nu)) < 0.25 and model.status.converged
 
 
+@pytest.mark.slow
 def test_a_sum_s_weights_minimise_the_objective_and_find_additive_structure():
     parts = [K.on_columns(K.matern(2.5), column) for column in (0, 1)]
     model = js.kriging.fit(X, Y, parts[0] + parts[1], objective="reml", tol=1e-12, starts=1)
@@ -118,6 +122,7 @@ def test_a_sum_s_weights_minimise_the_objective_and_find_additive_structure():
     close(js.predict_mean(held, X_NEW), js.predict_mean(model, X_NEW), 1e-6)
 
 
+@pytest.mark.long
 def test_two_like_parts_take_different_scales():
     x = halton(80, 1)
     y = 5 * np.sin(3 * x[:, 0]) + js.draws.prior(K.matern(2.5, 0.02), x, key=jax.random.key(1), sigma2=0.1)[0]
@@ -126,6 +131,7 @@ def test_two_like_parts_take_different_scales():
     assert 0.01 < short < 0.04 and long > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.0, 0.1])
 def test_the_period_is_found(noise):
     for seed in range(20):
@@ -150,6 +156,7 @@ def test_a_season_on_a_drift_is_carried_beyond_the_runs():
     assert error(js.predict_mean(model, later), response(later)) < 0.05
 
 
+@pytest.mark.long
 def test_a_function_s_scale_and_square_root_do_not_matter():
     own = js.kriging.fit(X, Y, K.function(large_matern, theta=None), noise=None, tol=1e-12)
     built_in = js.kriging.fit(X, Y, noise=None, tol=1e-12)
@@ -173,7 +180,7 @@ def wave(x):
     return np.sin(2 * np.pi * x[:, 0] / 0.4) * (1 + x[:, 1] ** 2) + x[:, 0]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["outputs", "many", "gradients", "vecchia", "multifidelity", "float32"])
 def test_every_model_takes_a_combined_kernel(name):
     x = pd.DataFrame(halton(300 if name == "vecchia" else 40), columns=["a", "b"])
@@ -199,7 +206,7 @@ def test_a_classifier_finds_a_period():
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_grad_passes_through_the_estimates_of_weights_and_smoothness():
     @jax.jit
     @jax.value_and_grad

@@ -90,7 +90,7 @@ def test_three_classes_with_any_labels():
     assert js.classification.predict(model, [0.1, 0.5]) == "laminar"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("count", [2, 3])
 def test_jit_vmap_and_grad(count):
     def output(x, labels):
@@ -118,6 +118,7 @@ def test_bad_input_is_named():
         js.predict(js.classification.fit(X, LABELS), X_NEW)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("stem", "theirs"), [("pima", 0.4345), ("synth", 0.2344)])
 def test_log_loss_on_real_data(table, stem, theirs):
     train, test = table(f"{stem}_train"), table(f"{stem}_test")

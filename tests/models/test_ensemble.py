@@ -46,6 +46,7 @@ def test_it_finds_structure_that_plain_kriging_misses(function, ratio):
     close(model.weights.sum(), 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [base_function, branin, lambda x: np.exp(x[:, 0]) / (0.3 + x.sum(1))])
 def test_runs_that_add_nothing_do_not_narrow_the_intervals(function):
     cluster = np.r_[halton(16), 0.4 + 0.01 * halton(64)]
@@ -66,6 +67,7 @@ def test_it_finds_noise_unless_told_that_there_is_none():
     close(js.predict_mean(js.fit(X, y, noise=0.0), X), y, 1e-6)
 
 
+@pytest.mark.slow
 def test_known_noise_by_row():
     x, noise = X[:40, :2], np.resize([1e-10, 0.08], 40)
     y = base_function(x) + np.sqrt(noise) * NOISE[:40]
@@ -130,6 +132,7 @@ def test_update_interpolates_new_runs_even_beyond_the_range_of_y():
     assert errors[0] < errors[1] and js.loo(grown).mean.shape == (120,)
 
 
+@pytest.mark.slow
 def test_several_outputs_are_fitted_one_by_one():
     x, points = X[:39, :2], X_NEW[:200, :2]
     y = pd.DataFrame({"lift": branin(x), "drag": 1e3 * (base_function(x) + 0.1 * NOISE[:39])})

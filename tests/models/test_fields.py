@@ -32,6 +32,7 @@ def test_a_curve_is_predicted_and_its_constant_output_is_exact(model):
     assert (upper - lower)[:, 1:].mean() > 1.2 * np.subtract(*prediction.interval()[::-1]).mean()
 
 
+@pytest.mark.slow
 def test_draws_look_like_the_true_errors_and_have_the_stated_covariance(model):
     def neighbours(errors):
         return np.mean(np.diag(np.corrcoef(errors[:, 1:].T), 1))
@@ -50,7 +51,7 @@ def test_draws_look_like_the_true_errors_and_have_the_stated_covariance(model):
     assert np.mean(((js.predict(model, X_NEW).mean - TRUTH) @ weights) ** 2 < 1.96**2 * variance) > 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_units_and_shapes_cost_little():
     def errors(units):
         y, truth = (np.stack([ringing(x), ringing(x[:, ::-1])], 1) * units for x in (RUNS, X_NEW))
@@ -62,6 +63,7 @@ def test_units_and_shapes_cost_little():
         assert np.all(errors(units).std((0, 2)) < 1.4 * same.std((0, 2)))
 
 
+@pytest.mark.slow
 def test_masked_and_repeated_rows_and_bad_input(model):
     x, y = np.r_[RUNS, X_NEW[:1]], np.r_[ringing(RUNS), np.full((1, 80), np.nan)]
     with pytest.raises(ValueError, match="NaN or infinite in row 24"):
@@ -79,7 +81,7 @@ def test_masked_and_repeated_rows_and_bad_input(model):
         js.multifidelity.fit([RUNS, X], [ringing(RUNS), ringing(X)[:, ::2]])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_summaries_of_many_outputs_take_one_screen(model):
     assert len(str(model).splitlines()) < 28 and "constant outputs     1" in str(model)
     assert len(str(js.fit(X, ringing(X)[:, ::4])).splitlines()) < 28
@@ -99,7 +101,7 @@ def test_sobol_indices_and_main_effects_along_a_curve_are_the_simulator_s(model)
     close(effects.mean[0, 1], values[29:31].mean((0, 1)), 0.01)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_exploring_a_curve_fits_a_field_and_new_runs_help(model):
     grown = js.update(model, X_NEW[100:130], TRUTH[100:130])
     assert pooled(js.predict(grown, X_NEW).mean, TRUTH) < 0.6 * pooled(js.predict(model, X_NEW).mean, TRUTH)
@@ -110,7 +112,7 @@ def test_exploring_a_curve_fits_a_field_and_new_runs_help(model):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_cheap_curves_help_costly_ones():
     def costly(x):
         return 1.2 * ringing(x) + 0.1 * x[:, :1] * TIMES

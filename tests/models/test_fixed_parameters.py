@@ -95,6 +95,7 @@ def test_the_ensemble_predicts_the_average_of_its_warped_members(name):
     close(js.predict(model, POINTS, noisy=True).var, span**2 * (mse + scatter + noise.mean()), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", range(len(members.MEMBERS)))
 def test_a_member_s_objective_is_the_restricted_density_of_y_under_its_prior(index):
     model = load("fit-noisy")

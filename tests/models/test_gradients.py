@@ -108,6 +108,7 @@ def kinked(h):
     return jnp.exp(-jnp.abs(h).sum())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel",
     [

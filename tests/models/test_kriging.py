@@ -171,6 +171,7 @@ def test_a_users_prior_replaces_the_default():
     close(js.kriging.fit(X, Y, prior=near_a_third).kernel.theta, [1 / 3, 1 / 3], 1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", [optax.adam(0.1), optax.lbfgs()], ids=["adam", "lbfgs"])
 def test_any_optax_optimiser_finds_the_same_lengths(optimizer):
     model = js.kriging.fit(X, Y, optimizer=optimizer, tol=1e-9)
@@ -192,6 +193,7 @@ def test_a_users_matern_fits_as_the_built_in_one_does():
     close(js.predict_mean(own, X_NEW), js.predict_mean(js.kriging.fit(X, Y), X_NEW), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel",
     [js.kernels.cubic(), js.kernels.power_exponential(), js.kernels.custom(rational_quadratic, alpha=None)],
@@ -204,6 +206,7 @@ def test_other_kernels_fit_and_interpolate(kernel):
     assert error(js.predict_mean(model, X_NEW), base_function(X_NEW)) < 0.1
 
 
+@pytest.mark.slow
 def test_weights_and_warping_find_additive_structure():
     def function(x):
         return np.exp(-4 * x[:, 0]) + np.sin(7 * x[:, 1]) + np.cos(6 * x[:, 2])

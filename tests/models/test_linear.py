@@ -34,6 +34,7 @@ def test_nist_certified_values(data_folder, table, name):
     close(model.r_squared, case["r_squared"], 1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("index", "degree"), list(enumerate([1, 3, 2, 1])))
 def test_r_lm(reference, index, degree):
     case = reference("r_lm")[index]
@@ -120,6 +121,7 @@ def test_the_two_point_band_of_section_7_1():
     assert np.isnan(js.loo(model).mean).all()
 
 
+@pytest.mark.slow
 def test_the_band_holds_the_whole_curve_and_pointwise_intervals_do_not():
     x, grid, trials = np.linspace(-1, 1, 20), np.linspace(-1, 1, 101), 4000
     curve = np.polynomial.Polynomial([1, -2, 0.5, 3])
@@ -136,6 +138,7 @@ def test_the_band_holds_the_whole_curve_and_pointwise_intervals_do_not():
     assert pointwise < 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"ridge": None}, {"beta_prior": (0.0, 4.0)}], ids=["least squares", "ridge", "Bayesian"]
 )

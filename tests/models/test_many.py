@@ -73,6 +73,7 @@ def test_working_memory_does_not_grow_with_the_number_of_fits():
     assert working(64) - working(2) < 62 * 8 * 100 * 10  # a few vectors for each, and no matrix
 
 
+@pytest.mark.slow
 def test_shared_outputs_have_the_dense_formulas_at_the_best_common_theta():
     model = js.kriging.fit(X, FIELD, trend=js.bases.monomial(1), objective="reml", tol=1e-12, starts=1)
     theta, prediction = np.asarray(model.kernel.theta), js.predict(model, X_NEW, full_cov=True)

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from helpers import X_NEW, X, Y, close, coverage, error, halton, slope
 from scipy import stats
+from tiers import tiered
 
 import jaxsurr as js
 from jaxsurr.space import categorical, integer, log
@@ -47,6 +48,7 @@ def test_js_fit_learns_a_mixed_response_and_names_its_inputs():
     assert "3 inputs" in str(model) and "alloy=" not in str(model) and "Warning" not in str(model)
 
 
+@pytest.mark.slow
 def test_text_needs_no_space_whatever_holds_it():
     expected = js.predict_mean(js.fit(PLAIN, sag(TABLE)), PLAIN_NEW)
     assert error(expected, sag(NEW)) < 0.05
@@ -58,6 +60,7 @@ def test_text_needs_no_space_whatever_holds_it():
     assert proposed.load.between(PLAIN.load.min(), PLAIN.load.max()).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", [js.fit, js.kriging.fit, js.linear.fit])
 def test_a_level_without_runs_is_uncertain_if_declared_and_an_error_if_not(fit):
     used, magnesium = TABLE.alloy != "Mg", NEW[NEW.alloy == "Mg"]
@@ -80,6 +83,7 @@ def test_text_that_is_no_category_is_refused(column, message):
         js.fit(PLAIN.assign(odd=column), sag(TABLE))
 
 
+@pytest.mark.slow
 def test_columns_that_draw_on_one_list_know_each_other_s_levels_and_do_not_propose_them():
     table = {"skin": np.resize(list("abcdef"), 30), "core": np.repeat(list("abcdeg"), 5)}
     model = js.linear.fit(table, np.arange(30) % 6 + np.arange(30) // 5 + np.cos(np.arange(30)) / 100)
@@ -103,6 +107,7 @@ def test_a_missing_level_is_named_and_can_be_masked():
     close(js.predict_mean(masked, NEW), js.predict_mean(dropped, NEW), 1e-4)
 
 
+@pytest.mark.slow
 def test_encoded_points_pass_through_jit_vmap_and_grad():
     model, points = js.kriging.fit(TABLE, sag(TABLE), space=SPACE), SPACE.encode(NEW[:5])
     expected = js.predict_mean(model, NEW[:5])
@@ -165,7 +170,7 @@ OTHER_FITS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", OTHER_FITS)
+@pytest.mark.parametrize("name", tiered(OTHER_FITS, long=["multifidelity", "vecchia"]))
 def test_every_other_fit_takes_a_space(name, tmp_path):
     js.save(OTHER_FITS[name](), tmp_path / "model")
     model = js.load(tmp_path / "model")
@@ -234,6 +239,7 @@ def test_candidates_are_picked_once_each_until_none_is_left():
         js.propose(model, count=4, key=KEY, goal=js.criteria.mse, candidates=candidates)
 
 
+@pytest.mark.slow
 def test_sobol_indices_and_propagation_follow_the_distributions():
     space = js.Space({"a": stats.norm(1, 0.5), "b": stats.lognorm(0.4), "c": categorical("pqr")})
     table, factors = js.designs.latin_hypercube(space, 40, key=KEY), np.array([1.0, 2.0, 0.5])

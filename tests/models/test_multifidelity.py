@@ -33,7 +33,7 @@ def test_a_cheap_level_cuts_the_error():
     assert js.propose(model, [(0, 1)] * 2, key=jax.random.key(0)).shape == (1, 2)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_lower_level_s_errors_are_carried_up():
     model = js.multifidelity.fit([LOW[:12], HIGH], [low(LOW[:12]), high(HIGH)]).replace(
         weights=np.array([1.0, 0])
@@ -53,6 +53,7 @@ def test_the_lower_level_s_errors_are_carried_up():
     close(prediction.cov, model.level.inflation * (c[10:, 10:] - right.T @ weights), 1e-4)
 
 
+@pytest.mark.slow
 def test_a_useless_level_does_no_harm():
     x, truth = np.random.default_rng(2).random((30, 2)), high(X_NEW)
     model = js.multifidelity.fit([LOW, x], [np.sin(11 * LOW[:, 1] ** 2), high(x)])
@@ -61,6 +62,7 @@ def test_a_useless_level_does_no_harm():
     )
 
 
+@pytest.mark.slow
 def test_a_curved_relation_between_levels():
     model = js.multifidelity.fit([LOW, HIGH], [low(LOW), np.exp(low(HIGH) / 2)])
     truth = np.exp(low(X_NEW) / 2)
@@ -68,7 +70,7 @@ def test_a_curved_relation_between_levels():
     assert error(js.predict_mean(model, X_NEW), truth) < 0.7 * error(best_line, truth)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_three_levels():
     middle = halton(55)[40:]
     model = js.multifidelity.fit([LOW, middle, HIGH[:5]], [low(LOW), high(middle), 3 - high(HIGH[:5]) / 2])
@@ -76,7 +78,7 @@ def test_three_levels():
     assert error(js.predict_mean(model, X_NEW), 3 - high(X_NEW) / 2) < 0.05
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_jit_vmap_and_grad(monkeypatch):
     # Plain kriging stands in for js.fit, whose gradient has its own test and compiles for minutes.
     monkeypatch.setattr(js.ensemble, "fit", js.kriging.fit)

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import close, error
+from tiers import tiered
 
 import jaxsurr as js
 
@@ -28,7 +29,8 @@ def check_prediction(model, case):
     close(prediction.cov, case["cov"], 1e-8)
 
 
-@pytest.mark.parametrize("index", range(30))
+@pytest.mark.slow
+@pytest.mark.parametrize("index", tiered(range(30), long=set(range(30)) - {1, 12, 15, 26, 29}))
 def test_dicekriging_at_fixed_ranges(reference, index):
     case = reference("dicekriging_fixed")[index]
     x, y, parameters = case["X"], case["y"], (case["range"], case.get("power"))
@@ -55,6 +57,7 @@ def test_dicekriging_with_known_noise(reference, index):
     close(-js.objectives.ml(kernel, case["X"], case["y"], **options), case["loglik"], 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", range(6))
 def test_dicekriging_maximum_likelihood(reference, index):
     case = reference("dicekriging_mle")[index]
@@ -68,7 +71,8 @@ def test_dicekriging_maximum_likelihood(reference, index):
     close(model.beta, case["beta"], 1e-4)
 
 
-@pytest.mark.parametrize("index", range(10))
+@pytest.mark.slow
+@pytest.mark.parametrize("index", tiered(range(10), long=[1, 2, 4, 5, 7, 8]))
 def test_nlme(reference, index):
     case = reference("nlme_gls")[index]
     x, y, method = case["X"], case["y"], case["method"].lower()
@@ -108,6 +112,7 @@ def test_dace_manual(reference, table):
         np.testing.assert_allclose(value, case[name], rtol=0, atol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("objective", "limit"), [("posterior", 0.3), ("reml", 0.3), ("ml", 0.3), ("cv", 0.5)]
 )

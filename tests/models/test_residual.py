@@ -43,6 +43,7 @@ def test_cross_validation_matches_refitting(count):
         close(np.asarray(found.var)[out], mse)
 
 
+@pytest.mark.slow
 def test_the_covariance_is_estimated_from_the_residuals():
     model = js.kriging.fit(X, Y, trend=LINE, residual=True)
     expected = js.kriging.fit(X, Y - linear_terms(X) @ model.beta, trend=None)

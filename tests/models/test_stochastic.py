@@ -40,6 +40,7 @@ def test_the_classic_estimator_is_kriging_with_sample_variances():
         assert sorted(model.counts) == sorted(counts) and js.loo(model).mean.shape == (15,)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", range(4))
 def test_dicekriging_with_noise(reference, index):
     case = reference("dicekriging_noisy")[index]
@@ -66,6 +67,7 @@ def test_the_default_learns_the_noise_from_one_to_three_replicates():
     assert "40 sites" in str(model) and "79 in all" in str(model) and "load" in str(model)
 
 
+@pytest.mark.slow
 def test_the_cost_is_set_by_the_sites():
     model = js.stochastic.fit(*replicate(X, 20_000), fit=js.kriging.fit)
     close(np.log(js.stochastic.variances(model, X).intrinsic), 2 * np.log(spread(X)), 0.01)
@@ -90,7 +92,7 @@ def test_further_replicates_beat_an_even_share():
     assert remaining(extra) - remaining(1e9) < 0.75 * (remaining(20) - remaining(1e9))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_jit_vmap_and_grad_in_y():
     x, y = replicate(X, 3)
 
@@ -118,6 +120,7 @@ def test_bad_input_is_named():
         jax.jit(js.stochastic.fit)(x, y)
 
 
+@pytest.mark.slow
 def test_the_intervals_follow_the_noise_of_the_motorcycle_data(table):
     times, acceleration = table("mcycle").T
     model = js.stochastic.fit(times, acceleration, fit=js.kriging.fit)

@@ -98,6 +98,7 @@ def test_runs_spread_over_decades(decades):
         assert error(js.predict_mean(model, spread(X_NEW)), TRUTH) < 1e-3 and model.noise == 0
 
 
+@pytest.mark.slow
 def test_the_summary_s_range_holds_the_error():
     held = []
     for seed in range(30):
@@ -144,6 +145,7 @@ NOISES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NOISES)
 def test_skewed_noise_does_not_bias_stochastic_kriging(name):
     (mean, draw), ratios, covered = NOISES[name], [], []
@@ -181,6 +183,7 @@ def test_classes_that_separate_get_probabilities_near_one():
     assert losses[0] < 0.8 * losses[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("optimizer", "dtype"),
     [

@@ -144,7 +144,7 @@ def test_noise_is_found_and_averaged_over_all_the_runs():
     assert 0.9 < coverage(js.predict(model, X_NEW, noisy=True), base_function(X_NEW) + NOISE[:200]) < 0.99
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_quiet_runs_among_noisy_ones_are_not_averaged_with_them():
     quiet = np.arange(590) % 2 == 0
     y = base_function(MANY) + np.where(quiet, 0, NOISE)
@@ -154,7 +154,7 @@ def test_quiet_runs_among_noisy_ones_are_not_averaged_with_them():
         assert error(js.predict_mean(each, X_NEW), base_function(X_NEW)) < 0.02
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_awkward_runs():
     def fit(x, y, **options):
         return js.fit(x, y, progress=False, **options)
@@ -180,7 +180,7 @@ def test_awkward_runs():
     assert "never varied" in str(model)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
     sweep = np.asarray(js.designs.grid([(0, 1)] * 2, [5, 118]))
     cluster = MANY * np.where(np.arange(590) < 560, 0.05, 1.0)[:, None]
@@ -196,6 +196,7 @@ def test_a_sweep_that_is_dense_in_one_input_and_a_cluster():
         assert coverage(prediction, function(X_NEW)) > 0.9  # most of these points are far from any run
 
 
+@pytest.mark.slow
 def test_update_takes_in_new_runs():
     model, new = anchored(), 1.2 + X_NEW[:5]
     grown = js.update(model, new, wavy(new))

@@ -67,7 +67,7 @@ def test_two_modes_a_prior_and_an_idle_input_are_those_of_a_grid():
         assert not js.calibrate(model, 1.5, prior, noise=0.02**2, key=KEY, draws=2000).explained
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_intervals_hold_the_truth_where_the_surrogate_s_error_outweighs_the_noise():
     model, scores = js.fields.fit(X, ringing(X)), []
     for truth in X_NEW[:12]:
@@ -104,7 +104,7 @@ def test_a_discrepancy_takes_up_the_simulator_s_fault_and_the_noise_is_found():
     assert js.plot.posterior(result, truth=[0.6]).shape == (1, 1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_held_out_spot_welds_fall_inside_their_intervals(data_folder):
     runs, welds = (pd.read_csv(data_folder / f"spotweld_{part}.csv") for part in ("sim", "obs"))
     model, known = js.fit(runs.drop(columns="diameter"), runs.diameter), ["load", "current", "thickness"]

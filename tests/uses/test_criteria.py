@@ -105,6 +105,7 @@ def test_differences_give_the_loss_s_derivative_even_at_the_edge_and_beside_a_ba
     assert values[3] == np.inf and np.isfinite(slopes).all()
 
 
+@pytest.mark.slow
 def test_differences_give_the_derivative_of_the_hypervolume_s_improvement():
     rng, cube = np.random.default_rng(0), Box(np.zeros(2), np.ones(2))
     model = js.kriging.fit(X, np.c_[Y, np.cos(5 * X.sum(1))])

@@ -69,7 +69,7 @@ def test_the_default_reference_ignores_an_end_that_gains_nothing_and_keeps_the_o
     assert (pareto.default_reference(line[:2], front, True) > front.max(0)).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_loop_spreads_noisy_runs_along_the_true_front():
     rng = np.random.default_rng(0)
 

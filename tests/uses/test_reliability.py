@@ -36,6 +36,7 @@ def test_subset_simulation_reaches_one_in_a_billion_and_gives_up_on_the_impossib
     assert found[:, 1].std() < 0.5 * NORMAL.sf(6)
 
 
+@pytest.mark.slow
 def test_a_rare_failure_of_a_plane_with_correlated_inputs():
     space = js.Space(PLANE.inputs, correlation={("a", "b"): 0.5})
     found = js.failure_probability(js.linear.fit(WIDE, 15 - WIDE @ [1, 2]), space, key=KEY)

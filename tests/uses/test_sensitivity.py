@@ -33,7 +33,7 @@ def ishigami_model(runs):
     )
 
 
-@pytest.mark.parametrize("default", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("default", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_ishigami_from_200_runs(default):
     model = ishigami_model(200)
     for seed in range(3):
@@ -65,6 +65,7 @@ def product_indices(bounds):
     return np.array([first, first + joint]) / (first.sum() + joint)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "basis",
     [js.bases.legendre(3), js.bases.hermite(3, domain=(0, 3)), js.bases.monomial(terms=[(1, 2), (1, 0)])],
