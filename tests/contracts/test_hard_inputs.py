@@ -317,7 +317,7 @@ def test_too_many_rows_are_refused_before_any_work(fit, compilations):
     assert not compilations
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("fit", "most", "sizes"), [(js.kriging.fit, 200, 5), (js.linear.fit, 80, 2), (js.fit, 40, 1)]
 )

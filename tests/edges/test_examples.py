@@ -23,7 +23,8 @@ import jaxsurr as js
 from jaxsurr._model.base import Fitted
 
 ROOT = Path(__file__).parents[2]
-LONG = ["more_than_runs", "noisy_queue", "studies", "large", "adaptive", "reliability", "fields", "spaces"]
+LONG_EXAMPLES = "wing", "more_than_runs", "noisy_queue"
+LONG_PAGES = "studies", "large", "adaptive", "reliability", "fields", "spaces", "calibration"
 EXAMPLES = [
     path.stem for path in sorted(ROOT.glob("examples/*.py")) if "savefig" in path.read_text(encoding="utf-8")
 ]
@@ -47,7 +48,7 @@ def test_the_quickstart_predicts_its_simulator(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", tiered(EXAMPLES, long=LONG))
+@pytest.mark.parametrize("name", tiered(EXAMPLES, long=LONG_EXAMPLES))
 def test_an_example_draws_its_figure(name, capsys):
     names = example(name)
     assert Path(f"{name}.png").stat().st_size > 10_000 and "nan" not in capsys.readouterr().out
@@ -132,7 +133,7 @@ PAGES |= {f"{name}-0.2.0": old for name, old in RELEASED.items() if not set(old)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", tiered([page for page in PAGES if page != "start"], long=LONG))
+@pytest.mark.parametrize("page", tiered([page for page in PAGES if page != "start"], long=LONG_PAGES))
 def test_the_snippets_of_a_page(page):
     pd.DataFrame({"span": X[:, 0], "sweep": X[:, 1], "load": Y}).to_csv("runs.csv", index=False)
     run_snippets(PAGES[page], jax=jax, js=js, np=np)

@@ -123,7 +123,7 @@ def test_units_and_the_order_of_the_rows_change_nothing():
     assert model.schema.names == ("a", "b")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_cross_validation_tells_the_truth():
     model, y = anchored(), wavy(MANY)
     held_out = js.loo(model)
