@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, base_function, branin, close, coverage, error, halton, slope
+from tiers import tiered
 
 import jaxsurr as js
 
@@ -296,9 +297,7 @@ def test_wrong_shapes_give_both(fit):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "fit", [pytest.param(js.fit, marks=pytest.mark.long), js.kriging.fit], ids=["fit", "kriging"]
-)
+@pytest.mark.parametrize("fit", tiered([js.fit, js.kriging.fit], long=[js.fit]), ids=["fit", "kriging"])
 @pytest.mark.cpu_only
 def test_a_million_points_in_bounded_memory(fit):
     # The kink keeps σ² small, and with it the rounding of the variances.

@@ -7,13 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from helpers import X_NEW, X, Y, base_function, close, coverage, error, halton, slope
+from tiers import tiered
 
 import jaxsurr as js
 
 both = pytest.mark.parametrize("fit", [js.fit, js.kriging.fit], ids=["fit", "kriging"])
 
 
-@pytest.mark.parametrize("fit", [pytest.param(js.fit, marks=pytest.mark.slow), js.kriging.fit])
+@pytest.mark.parametrize("fit", tiered([js.fit, js.kriging.fit], slow=[js.fit]))
 def test_ragged_batches_under_jit_and_vmap(fit):
     x = np.tile(halton(20), (4, 1, 1))
     y, mask = np.tile(base_function(x[0]), (4, 1)), np.arange(20) < np.array([[15], [20], [20], [1]])

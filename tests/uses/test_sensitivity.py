@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import X_NEW, X, Y, close, halton, slope
 from scipy import stats
+from tiers import tiered
 
 import jaxsurr as js
 
@@ -33,7 +34,7 @@ def ishigami_model(runs):
     )
 
 
-@pytest.mark.parametrize("default", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.parametrize("default", tiered([False, True], long=[True]))
 def test_ishigami_from_200_runs(default):
     model = ishigami_model(200)
     for seed in range(3):
